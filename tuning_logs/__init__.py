@@ -1,0 +1,1 @@
+"""Shipped tuning records: one JSON Lines file for each CPU model."""
