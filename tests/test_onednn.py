@@ -1,0 +1,169 @@
+"""The peer, and through it the reference against the real library."""
+
+import gc
+import os
+import weakref
+
+import attrs
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from test_reference import ELTWISE_CASES, binary, eltwise, filters, fused, matmul
+
+import tvmdnn as dnn
+from tvmdnn import MemoryDesc, post_ops
+from tvmdnn.bench import onednn
+from tvmdnn.descriptors import algorithms
+from tvmdnn.reference import expect, make_inputs
+
+needs_onednn = pytest.mark.skipif(not os.environ.get("TVMDNN_ONEDNN"), reason="TVMDNN_ONEDNN is not set")
+
+
+def compare(desc, scale=1):
+    inputs = make_inputs(desc)
+    expected = expect(desc, inputs)
+    ours = {"dst": (expected.values["dst"] * scale).astype(np.float32)}
+    return onednn.disagreement(desc, inputs, ours, expected, threads=1)
+
+
+def assert_agrees(desc):
+    assert compare(desc) == (True, None)
+    assert "against oneDNN" in compare(desc, scale=1.01)[1]
+
+
+def rejected(kind, *tensors, **options):
+    with pytest.raises(dnn.InvalidArgument) as caught:
+        kind(*(MemoryDesc(dims) for dims in tensors), **options)
+    return caught.value.rejected
+
+
+@pytest.mark.parametrize(
+    "path", ["missing/libdnnl.so", np._core._multiarray_umath.__file__], ids=["none", "other"]
+)
+def test_without_the_library_the_error_says_how_to_install_it(path, monkeypatch):
+    monkeypatch.setenv("TVMDNN_ONEDNN", path)
+    with pytest.raises(dnn.InvalidArgument, match="conda-forge"):
+        onednn.require()
+
+
+@needs_onednn
+class TestValues:
+    @pytest.mark.parametrize(("algorithm", "alpha", "beta"), ELTWISE_CASES)
+    def test_eltwise(self, algorithm, alpha, beta):
+        assert_agrees(eltwise(20001, algorithm, alpha, beta))
+        assert_agrees(matmul(33, 40, 35, post_ops.Eltwise(algorithm, alpha, beta)))
+
+    @pytest.mark.parametrize("algorithm", algorithms.BINARY)
+    def test_binary(self, algorithm):
+        assert_agrees(binary(algorithm))
+        condition = MemoryDesc((9, 7), "s8") if algorithm == "select" else None
+        op = post_ops.Binary(algorithm, MemoryDesc((1, 7), tag="any"), condition)
+        assert compare(matmul(9, 5, 7, op)) == (True, None)
+
+    @settings(max_examples=60)
+    @given(filters(tag="any", least=1))
+    def test_filters(self, desc):
+        assert compare(desc)[1] is None
+
+    @pytest.mark.parametrize("tag", ["any", "nchw", "nhwc", "nChw8c"])
+    def test_a_chain_of_post_ops(self, tag):
+        chain = (
+            post_ops.Sum(0.5),
+            post_ops.Eltwise("gelu_erf", scale=2),
+            post_ops.Binary("mul", MemoryDesc((1, 20, 1, 1))),
+            post_ops.Prelu(mask=6),
+        )
+        src, dst = MemoryDesc((2, 11, 6, 6), tag=tag), MemoryDesc((2, 20, 4, 4), tag=tag)
+        weights = MemoryDesc((20, 11, 3, 3), tag="any")
+        assert_agrees(dnn.Convolution(src, weights, dst, MemoryDesc((20,)), attr=fused(*chain)))
+
+    def test_products(self):
+        assert_agrees(dnn.InnerProduct(MemoryDesc((3, 5, 2)), MemoryDesc((7, 5, 2)), bias=MemoryDesc((7,))))
+        assert_agrees(dnn.Matmul(MemoryDesc((2, 1, 3, 4), tag="abdc"), MemoryDesc((1, 3, 4, 5))))
+        assert_agrees(matmul(2, 200_000, 3))
+        assert compare(matmul(0, 2, 3)) == compare(matmul(2, 0, 3)) == (True, None)
+
+    @pytest.mark.parametrize(
+        ("layout", "substituted"),
+        [
+            (MemoryDesc((5, 7, 3), tag="cBA3a5b2a"), ()),
+            (MemoryDesc((5, 7, 3), strides=(100, 2, 20)), ()),
+            (MemoryDesc((9, 9, 9)).submemory((5, 7, 3), (1, 2, 3)), ()),
+            (MemoryDesc((5, 7, 9), tag="aBc4b").submemory((5, 7, 3), (0, 0, 3)), ("dst",)),
+        ],
+    )
+    def test_any_layout(self, layout, substituted):
+        desc = dnn.Reorder(MemoryDesc((5, 7, 3), tag="acb"), layout)
+        assert_agrees(desc)
+        assert onednn.prepare(desc, make_inputs(desc), 1).substituted == substituted
+
+    @pytest.mark.parametrize("algorithm", ["max", "min", "ge", "gt"])
+    def test_its_own_treatment_of_nan_is_no_disagreement(self, algorithm):
+        assert_agrees(eltwise(999, "log", attr=fused(post_ops.Binary(algorithm, MemoryDesc((1,))))))
+        assert_agrees(matmul(30, 2, 30, post_ops.Eltwise("sqrt"), post_ops.Eltwise("relu")))
+
+    def test_without_an_implementation_nothing_is_compared(self):
+        assert compare(eltwise(4, "relu", attr=fused(post_ops.Sum()))) == (False, None)
+
+
+@needs_onednn
+class TestPrepared:
+    def test_outputs_start_from_the_old_dst_after_any_runs(self):
+        desc = matmul(2, 3, 2, post_ops.Sum())
+        inputs = {"src": np.ones((2, 3)), "weights": np.ones((3, 2)), "dst": np.full((2, 2), 10)}
+        prepared = onednn.prepare(desc, inputs, threads=2)
+        prepared.run()
+        assert (prepared.outputs()["dst"] == 13).all()
+        assert (inputs["dst"] == 10).all()
+        assert prepared.implementation
+        assert onednn.version().startswith("3.")
+
+    def test_it_is_freed_without_the_collector(self):
+        prepared = onednn.prepare(matmul(2, 2, 2), make_inputs(matmul(2, 2, 2)), 1)
+        primitive = weakref.ref(prepared._primitive)
+        gc.disable()
+        try:
+            del prepared
+            assert primitive() is None
+        finally:
+            gc.enable()
+
+
+@needs_onednn
+class TestAccepts:
+    @pytest.mark.parametrize("direction", ["forward_training", "backward_data", "backward_weights"])
+    def test_every_direction_is_expressed(self, direction):
+        tensors = MemoryDesc((2, 4, 3, 3), tag="any"), MemoryDesc((5, 4, 3, 3), tag="any")
+        for kind in (dnn.Convolution, dnn.Deconvolution, dnn.InnerProduct):
+            assert onednn.accepts(kind(*tensors, bias=MemoryDesc((5,)), direction=direction))
+
+    def test_gradients_and_attributes_are_expressed(self):
+        assert onednn.accepts(eltwise(4, "tanh_use_dst_for_bwd", direction="backward_data"))
+        assert onednn.accepts(attrs.evolve(matmul(4, 4, 4), attr=dnn.Attr(dropout=dnn.Dropout())))
+        attr = dnn.Attr(scales={"weights": 2}, zero_points={"src": 0})
+        desc = dnn.Matmul(MemoryDesc((2, 4), "u8"), MemoryDesc((4, 3), "s8"), attr=attr)
+        assert onednn.accepts(desc)
+        assert not onednn.accepts(attrs.evolve(desc, attr=dnn.Attr(zero_points={"dst": 1})))
+
+    def test_what_tvmdnn_rejects_onednn_rejects(self):
+        image = ((1, 4, 5, 5), (4, 4, 1, 1), (1, 4, 5, 5))
+        for desc in (
+            None,
+            rejected(dnn.Matmul, (2, 3), (4, 5)),
+            rejected(dnn.Matmul, (2, 3), (4, 5), (2, 5)),
+            rejected(dnn.Convolution, *image, algorithm="winograd"),
+            rejected(dnn.Convolution, *image, stride=0),
+            rejected(dnn.Convolution, *image, padding="same"),
+            rejected(dnn.Convolution, *image, padding=1),
+            rejected(dnn.Convolution, *image, attr=dnn.Attr(scales={"mean": 0})),
+            rejected(dnn.Convolution, *image, direction="backward_data", attr=fused(post_ops.Sum())),
+            rejected(dnn.Deconvolution, (1, 4, 5, 5), (4, 3, 1, 1), (1, 4, 5, 5)),
+            rejected(dnn.Convolution, (1, 4), (4, 4), (1, 4)),
+            rejected(dnn.Eltwise, (4,), algorithm="clip", alpha=2, beta=1),
+            rejected(dnn.Eltwise, (4,), (4,), algorithm="relu", alpha="steep"),
+            rejected(dnn.Eltwise, (4,), algorithm="round", direction="backward_data"),
+            rejected(dnn.Binary, (4,), (4,), algorithm="select"),
+            rejected(dnn.Binary, (4,), (3,), (4,), algorithm="add"),
+            rejected(dnn.Reorder, (4,), (3,)),
+        ):
+            assert not onednn.accepts(desc), repr(desc)

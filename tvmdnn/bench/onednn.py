@@ -1,0 +1,95 @@
+"""The real oneDNN as a peer, for values and for times."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+
+from tvmdnn.bench.onednn_descriptors import primitive_desc
+from tvmdnn.bench.onednn_execution import Prepared
+from tvmdnn.bench.onednn_library import Declined, library
+from tvmdnn.descriptors import Primitive
+from tvmdnn.descriptors.dtypes import DATA_TYPES
+from tvmdnn.errors import InvalidArgument, Unsupported
+from tvmdnn.reference import Expected
+from tvmdnn.reference.eltwise import ErrorBound, formula
+from tvmdnn.reference.estimates import Array
+from tvmdnn.reference.oracle import expect_of
+from tvmdnn.reference.steps import Steps
+
+__all__ = ["Prepared", "accepts", "disagreement", "prepare", "require", "version"]
+
+# benchdnn's thresholds for f32 eltwise. They are relative, but absolute for a result below _SMALL.
+_THRESHOLD, _LOOSER_THRESHOLD = 4e-6, 4e-5
+_LOOSER = ("elu", "gelu_tanh", "log", "mish", "soft_relu", "swish", "tanh")
+_SMALL = 1e-5
+#: Their formulas cancel near a result of 0. There benchdnn takes the threshold as absolute, or, for log,
+#: keeps its inputs away.
+_CANCELLING = ("elu", "gelu_erf", "gelu_tanh", "log", "mish", "soft_relu")
+
+
+def require() -> None:
+    """Load the library, or raise `InvalidArgument` saying how to install it."""
+    library()
+
+
+def version() -> str:
+    return library().version
+
+
+def prepare(desc: Primitive, inputs: Mapping[str, Array], threads: int) -> Prepared | None:
+    """oneDNN's primitive on a copy of these logical arrays, or None if it has no implementation."""
+    peer, attr = library(), desc.attr
+    if threads < 1:
+        raise InvalidArgument(f"threads must be at least 1, not {threads}")
+    peer.set_threads(threads)  # Implementations plan for the count that they see when they are chosen.
+    try:
+        choice = primitive_desc(peer, desc)
+    except Declined:
+        return None
+    packed = any(DATA_TYPES[own.dtype].bits < 8 for own in (desc.inputs | desc.outputs).values())
+    on_host = any(entry.mode == "host_scalar" for _, entry in attr.scales + attr.zero_points)
+    if packed or on_host or attr.dropout or attr.stochastic_rounding:
+        raise Unsupported("4-bit tensors, host scalars and random seeds cannot be passed to oneDNN")
+    return Prepared(peer, choice, desc, inputs, threads)
+
+
+def accepts(rejected: object) -> bool:
+    """Whether oneDNN has a primitive for `InvalidArgument.rejected`, which tvmdnn called invalid."""
+    peer = library()
+    if not isinstance(rejected, Primitive):
+        return False
+    try:
+        peer.create("primitive", "primitive_create", primitive_desc(peer, rejected))
+    except (Declined, InvalidArgument):
+        return False
+    return True
+
+
+def disagreement(
+    desc: Primitive, inputs: Mapping[str, Array], ours: Mapping[str, Array], expected: Expected, threads: int
+) -> tuple[bool, str | None]:
+    """(whether oneDNN could run the problem, how `ours` differ from its outputs if they do)."""
+    # The bounds are for f32 arithmetic, which another fpmath mode would let oneDNN leave.
+    prepared = prepare(attrs.evolve(desc, attr=attrs.evolve(desc.attr, fpmath="strict")), inputs, threads)
+    if prepared is None:
+        return False, None
+    theirs = {name: values.astype(np.float64) for name, values in prepared.outputs().items()}
+    if Expected(theirs, expected.bounds).mismatch(ours, slack=2) is None:
+        return True, None
+    # Its relu, clip, max, min and comparisons use whatever the CPU's instruction makes of NaN.
+    looser = expect_of(Steps(_eltwise_error, defines_non_finite=False), desc, inputs)
+    bounds = {name: bound + looser.bounds[name] for name, bound in expected.bounds.items()}
+    reason = Expected(theirs, bounds).mismatch(ours)
+    return True, reason and f"against oneDNN's {prepared.implementation}, {reason}"
+
+
+def _eltwise_error(algorithm: str) -> ErrorBound:
+    threshold, own = _LOOSER_THRESHOLD if algorithm in _LOOSER else _THRESHOLD, formula(algorithm).error
+
+    def error(x: Array, y: Array, alpha: float, beta: float) -> Array:
+        size = np.abs(y)
+        scale = np.maximum(size, 1) if algorithm in _CANCELLING else np.where(size > _SMALL, size, 1)
+        return np.asarray(threshold * scale + (own(x, y, alpha, beta) if own else 0))
+
+    return error

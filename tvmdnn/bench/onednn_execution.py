@@ -1,0 +1,124 @@
+"""A oneDNN primitive with its arguments in place, ready to be timed."""
+
+import ctypes
+from collections.abc import Mapping
+from functools import partial
+
+import ml_dtypes  # noqa: F401  # It gives NumPy the names of the narrow types.
+import numpy as np
+
+from tvmdnn.bench.onednn_descriptors import argument_numbers, is_expressible, memory_desc
+from tvmdnn.bench.onednn_library import Handle, Library
+from tvmdnn.descriptors import MemoryDesc, Primitive
+from tvmdnn.descriptors.dtypes import DATA_TYPES
+from tvmdnn.errors import InvalidArgument
+from tvmdnn.reference.estimates import Array
+
+_ALIGNMENT = 64
+_IN_ORDER = 1
+_QUERY_IMPLEMENTATION, _QUERY_ARGUMENT = 8, 255
+_FROM, _TO = 1, 17
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_int), ("memory", ctypes.c_void_p))
+
+
+class _Memory:
+    """A oneDNN memory object on an aligned buffer of zeros."""
+
+    def __init__(self, library: Library, layout: Handle | None) -> None:
+        size = library.functions.dnnl_memory_desc_get_size(layout)
+        spacious = np.zeros(size + _ALIGNMENT, np.uint8)
+        start = -spacious.ctypes.data % _ALIGNMENT
+        self.layout, self.bytes = layout, spacious[start : start + size]
+        address = ctypes.c_void_p(spacious.ctypes.data + start)
+        self.handle = library.create("memory", "memory_create", layout, library.engine, address)
+
+
+def _argument_list(memories: Mapping[int, _Memory]) -> tuple[int, object]:
+    pairs = [_Argument(number, memory.handle.value) for number, memory in memories.items()]
+    return len(pairs), (_Argument * len(pairs))(*pairs)
+
+
+class Prepared:
+    """Holds the inputs in the layouts that oneDNN chose, and frees everything when it dies."""
+
+    #: oneDNN's name for the kernel, such as `brg_conv_fwd:avx2`.
+    implementation: str
+    #: The arguments that are row-major here because oneDNN cannot express their layout.
+    #: With any, the values still compare, but the time is another problem's.
+    substituted: tuple[str, ...]
+
+    def __init__(
+        self, library: Library, choice: Handle, desc: Primitive, inputs: Mapping[str, Array], threads: int
+    ) -> None:
+        self._library, self._choice, self._desc, self._threads = library, choice, desc, threads
+        self._stream = library.create("stream", "stream_create", library.engine, _IN_ORDER)
+        self._primitive = library.create("primitive", "primitive_create", choice)
+        text = ctypes.c_char_p()
+        library.call("primitive_desc_query", choice, _QUERY_IMPLEMENTATION, 0, ctypes.byref(text))
+        self.implementation = (text.value or b"").decode()
+
+        tensors, numbers = desc.inputs | desc.outputs, argument_numbers(desc.attr)
+        self.substituted = tuple(name for name, own in tensors.items() if not is_expressible(own))
+        self._memories = {
+            name: _Memory(library, self._layout(numbers[name], own))
+            for name, own in (tensors | {"scratchpad": None}).items()
+        }
+        for name in (*desc.inputs, *desc.updated):
+            if name not in inputs or np.shape(inputs[name]) != tensors[name].dims:
+                raise InvalidArgument(f"{name} must be given, with shape {tensors[name].dims}")
+            plain, values = self._plain(tensors[name])
+            values[...] = inputs[name]
+            self._reorder(plain, self._memories[name])
+        self._old = {name: self._memories[name].bytes.copy() for name in desc.updated}
+        arguments = _argument_list({numbers[name]: memory for name, memory in self._memories.items()})
+        self._execute = partial(
+            library.functions.dnnl_primitive_execute, self._primitive, self._stream, *arguments
+        )
+
+    def run(self) -> None:
+        """Execute once, and wait for the end."""
+        library = self._library
+        if library.threads.count != self._threads:
+            library.set_threads(self._threads)
+        if status := self._execute():
+            library.check("primitive_execute", status)
+        if not library.is_synchronous:
+            library.call("stream_wait", self._stream)
+
+    def outputs(self) -> dict[str, Array]:
+        """The logical outputs of one run on the inputs as they were given."""
+        for name, old in self._old.items():
+            self._memories[name].bytes[:] = old
+        self.run()
+        outputs = {}
+        for name, own in self._desc.outputs.items():
+            plain, outputs[name] = self._plain(own)
+            self._reorder(self._memories[name], plain)
+        return outputs
+
+    def _layout(self, number: int, stated: MemoryDesc | None) -> Handle | None:
+        if stated and not stated.is_any:
+            return memory_desc(self._library, stated)
+        query = self._library.functions.dnnl_primitive_desc_query_md
+        chosen: Handle = query(self._choice, _QUERY_ARGUMENT, number)  # It lives as long as `_choice`.
+        return chosen
+
+    def _plain(self, desc: MemoryDesc) -> tuple[_Memory, Array]:
+        memory = _Memory(self._library, memory_desc(self._library, desc.with_tag("abx")))
+        return memory, memory.bytes.view(DATA_TYPES[desc.dtype].array_type).reshape(desc.dims)
+
+    def _reorder(self, source: _Memory, target: _Memory) -> None:
+        library, engine = self._library, self._library.engine
+        if library.functions.dnnl_memory_desc_equal(source.layout, target.layout):
+            target.bytes[:] = source.bytes
+        elif source.bytes.size:
+            ends = (source.layout, engine, target.layout, engine)
+            choice = library.create("primitive_desc", "reorder_primitive_desc_create", *ends, None)
+            primitive = library.create("primitive", "primitive_create", choice)
+            library.call(
+                "primitive_execute", primitive, self._stream, *_argument_list({_FROM: source, _TO: target})
+            )
+            library.call("stream_wait", self._stream)
