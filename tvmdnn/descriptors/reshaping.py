@@ -1,5 +1,6 @@
 """Reshaping without a copy: dealing the digits of a layout out to new dims."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -47,6 +48,9 @@ def _as_blocked(digits: list[Digits]) -> list[Digits] | None:
     """Only a dim's first digit may have a free stride; all others must form one dense inner block."""
     deepest = max((stride for own in digits for _, stride in own[1:]), default=0)
     digits = [((1, 1), *own) if own[0][0] > 1 and own[0][1] < deepest else own for own in digits]
+    # A tag lists one dim's blocks from the most significant to the least.
+    if any(outer[1] < inner[1] for own in digits for outer, inner in itertools.pairwise(own[1:])):
+        return None
     expected = 1
     for stride, size in sorted((stride, size) for own in digits for size, stride in own[1:]):
         if stride != expected:
