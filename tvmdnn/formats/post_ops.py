@@ -68,7 +68,7 @@ def _entry(word: str, *fields: str) -> Maker | values.Pending:
         return lambda host: post_ops.Sum(*details)
     if kind == "prelu":
         [varies] = read_fields(fields, (policy, 0))
-        return lambda host: post_ops.Prelu(mask_of(varies, host.dst.rank, host.kind))
+        return lambda host: post_ops.Prelu(mask_of(varies, host.dst.rank))
     if kind in algorithms.ELTWISE:
         constants = read_fields(fields, (values.real, 0), (values.real, 0), (values.real, 1))
         return lambda host: post_ops.Eltwise(kind, *constants)
