@@ -1,0 +1,1 @@
+"""The contraction template: matmuls and convolutions of every shape, as register tiles of running sums."""

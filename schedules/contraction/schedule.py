@@ -1,0 +1,105 @@
+"""One choice of the contraction template's knobs, and the geometry that follows from it."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import attrs
+
+from tvmdnn.schedules.contraction.problem import Contraction, Roles
+from tvmdnn.schedules.index import Variable, ceil_div
+from tvmdnn.schedules.stages import Packing
+from tvmdnn.schedules.step import lanes_for
+from tvmdnn.schedules.tile import Tiling
+
+
+@attrs.frozen(eq=False, slots=False)
+class Schedule:
+    problem: Contraction
+    #: The axes along which a register tile extends, and its size.
+    row_axis: Variable
+    vector_axis: Variable
+    rows: int
+    columns: int
+    #: One of `Contraction.feeds`.
+    feed: str
+    #: Terms of the sum in one pass of the innermost loop.
+    unroll: int = 1
+    #: A task takes one of this many blocks of rows against this many panels of columns at a time.
+    row_blocks: int = 1
+    panels: int = 1
+    #: The innermost summed axis is cut into this many slabs, so that a slab of a panel stays in cache.
+    slabs: int = 1
+    #: What of the streamed operand to fetch early: `none`, the next `panel`, or what lies just `ahead`.
+    prefetch: str = "none"
+    #: Whether to fetch the lines of the epilogue's operands while summing.
+    prefetch_result: int = 0
+    tasks: int = 1
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles.of(self.problem, self.row_axis, self.vector_axis)
+
+    @cached_property
+    def row_tiling(self) -> Tiling:
+        guards = [limit for access in self.problem.nest.accesses for limit in access.limits]
+        return Tiling.of(self.row_axis, self.rows, balanced=True, limits=[*self.problem.limits, *guards])
+
+    @cached_property
+    def column_tiling(self) -> Tiling:
+        return Tiling.of(self.vector_axis, self.columns, limits=self.problem.limits)
+
+    @cached_property
+    def row_extents(self) -> list[int]:
+        return [*(own.extent for own in self.roles.rows), ceil_div(self.row_axis.extent, self.rows)]
+
+    @cached_property
+    def column_extents(self) -> list[int]:
+        return [*(own.extent for own in self.roles.columns), ceil_div(self.vector_axis.extent, self.columns)]
+
+    @property
+    def row_tiles(self) -> int:
+        return math.prod(self.row_extents)
+
+    @property
+    def column_tiles(self) -> int:
+        return math.prod(self.column_extents)
+
+    @property
+    def batches(self) -> int:
+        return math.prod(own.extent for own in self.roles.batch)
+
+    @property
+    def panel_groups(self) -> int:
+        return ceil_div(self.column_tiles, self.panels)
+
+    @property
+    def streamed(self) -> int:
+        return self.problem.streamed(self.vector_axis)
+
+    @property
+    def width(self) -> int:
+        """Registers that one row of the tile keeps its sums in."""
+        return self.columns if self.feed == "dot" else ceil_div(self.columns, self.problem.isa.lanes)
+
+    @property
+    def panel_width(self) -> int:
+        """Elements that a packed panel holds for each term: the columns, in whole registers."""
+        lanes = lanes_for(self.columns, self.problem.isa)
+        return ceil_div(self.columns, lanes) * lanes
+
+    @property
+    def ways(self) -> int:
+        """Separate sums for each element. A small tile needs several to keep the multiply-adds busy."""
+        isa = self.problem.isa
+        return max(1, min(self.unroll, isa.ports * isa.latency // (self.rows * self.width)))
+
+    @property
+    def registers(self) -> int:
+        """The sums, the shorter side's operands, and one in passing."""
+        operands = min(self.rows, self.width) + (min(self.rows, self.width) > 1)
+        return self.rows * self.width + operands + self.problem.isa.spare_registers
+
+    def packings(self) -> dict[str, Packing]:
+        return self.problem.packings(self.vector_axis, 1 if self.feed == "dot" else self.panel_width)

@@ -1,0 +1,169 @@
+"""The contraction template's knobs: their values, which combinations make sense, and the default."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from tvmdnn.schedules import versions
+from tvmdnn.schedules.contraction import cost
+from tvmdnn.schedules.contraction.loops import Loops
+from tvmdnn.schedules.contraction.problem import Contraction
+from tvmdnn.schedules.contraction.schedule import Schedule
+from tvmdnn.schedules.index import ceil_div
+from tvmdnn.schedules.isa import Isa
+from tvmdnn.schedules.stages import Packing, Stage
+from tvmdnn.schedules.step import Step
+from tvmdnn.schedules.template import Template, task_counts
+from tvmdnn.schedules.tile import NO_AXIS, NO_COLUMNS
+from tvmdnn.schedules.versions import Knobs
+
+#: Multiply-adds in one pass of the innermost loop. More would only take longer to compile.
+MAX_LOOP_BODY = 256
+#: The scratchpad that one task may use for a packed panel or for carried sums, in second-level caches.
+MAX_SCRATCH = 2
+_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384)
+
+
+class ContractionTemplate(Template):
+    version = versions.CONTRACTION
+
+    def __init__(self, stage: Stage, isa: Isa, threads: int) -> None:
+        self.isa, self.threads = isa, threads
+        self.problem = Contraction(stage, isa)
+        self._row_axes = {own.name: own for own in (*self.problem.row_axes, NO_AXIS)}
+        self._vector_axes = {own.name: own for own in (*self.problem.vector_axes, NO_COLUMNS)}
+
+    @cached_property
+    def space(self) -> Mapping[str, tuple[int | str, ...]]:
+        lanes, registers = self.isa.lanes, self.isa.registers
+        narrow = [1 << n for n in range(lanes.bit_length() - 1)]
+        return {
+            "vector_axis": tuple(self._vector_axes),
+            "row_axis": tuple(self._row_axes),
+            "feed": ("direct", "pack", "dot"),
+            "rows": tuple(range(1, registers - 1)),
+            "columns": (*narrow, *(lanes * n for n in (1, 2, 3, 4, 5, 6, 7, 8, 12, 16) if n < registers)),
+            "unroll": (1, 2, 3, 4, 8, 16, 32),
+            "row_blocks": tuple(sorted({*_COUNTS, *(n * self.threads for n in _COUNTS[:6])})),
+            "panels": _COUNTS[:14],
+            "slabs": _COUNTS,
+            "prefetch": ("none", "panel", "ahead"),
+            "prefetch_result": (0, 1),
+            "tasks": task_counts(self.threads),
+        }
+
+    def settle(self, knobs: Knobs) -> Knobs | None:
+        schedule = self._settled(self._schedule(knobs))
+        return schedule and self._knobs(schedule)
+
+    def cycles(self, knobs: Knobs) -> float:
+        return cost.cycles(self._schedule(knobs))
+
+    def emit(self, step: Step, knobs: Knobs) -> None:
+        Loops(self._schedule(knobs), step).emit()
+
+    def packings(self, knobs: Knobs) -> dict[str, Packing]:
+        return self._schedule(knobs).packings()
+
+    def repacked(self, knobs: Knobs) -> tuple[str, ...]:
+        schedule = self._schedule(knobs)
+        return (self.problem.operands[schedule.streamed].buffer,) * (schedule.feed == "pack")
+
+    def default(self) -> Knobs:
+        """The tiles that need the fewest cycles, then the blocking that shares and caches them best."""
+        tiles = sorted(self._tiles(), key=cost.tile_cycles)
+        blocked = (own for tile in tiles[:4] for own in map(self._settled, self._blockings(tile)) if own)
+        return self._knobs(min(blocked, key=cost.cycles))
+
+    def _tiles(self) -> Iterator[Schedule]:
+        """For each way to lie and each width, the tallest tile that fits, and one that spares the cache."""
+        for along in self._vector_axes.values():
+            for feed in self.problem.feeds(along):
+                widths = {min(int(own), along.extent) for own in self.space["columns"]}
+                for columns in sorted(
+                    n for n in widths if feed == "dot" or n >= min(self.isa.lanes, along.extent)
+                ):
+                    for rows in self._row_axes.values():
+                        shape = Schedule(self.problem, rows, along, 1, columns, feed, unroll=4)
+                        tallest = max(1, (self.isa.registers - 2) // shape.width)
+                        while (
+                            tallest > 1 and attrs.evolve(shape, rows=tallest).registers > self.isa.registers
+                        ):
+                            tallest -= 1
+                        for height in sorted(
+                            {min(n, tallest, rows.extent) for n in (tallest, cost.CACHE_WAYS)}
+                        ):
+                            if tile := self._settled_tile(attrs.evolve(shape, rows=height)):
+                                yield tile
+
+    def _blockings(self, tile: Schedule) -> Iterator[Schedule]:
+        problem = self.problem
+        panel = problem.steps * tile.panel_width * 4
+        slabs = ceil_div(panel, self.isa.l2 // 2) if tile.row_tiles > 1 or tile.feed == "pack" else 1
+        # Enough to hide the loop's own instructions, or else all of a short axis.
+        unroll = (
+            1
+            if tile.rows * tile.width >= 24 and problem.steps < 32
+            else 2
+            if tile.rows * tile.width >= 16
+            else 4
+        )
+        if problem.depth and problem.depth[-1].extent <= 7:
+            unroll = problem.depth[-1].extent
+        fetches = tile.row_tiles > 1 and panel * tile.column_tiles > self.isa.l2 // 2
+        tile = attrs.evolve(tile, slabs=slabs, unroll=unroll, prefetch="panel" if fetches else "none")
+        for tasks in task_counts(self.threads):
+            for blocks in sorted({min(int(n), tile.row_tiles) for n in self.space["row_blocks"]}):
+                yield attrs.evolve(tile, tasks=tasks, row_blocks=blocks)
+
+    def _settled_tile(self, schedule: Schedule) -> Schedule | None:
+        problem, rows, along, lanes = self.problem, schedule.row_axis, schedule.vector_axis, self.isa.lanes
+        feed = "direct" if schedule.feed == "pack" and problem.open[schedule.streamed] else schedule.feed
+        if rows is along or feed not in problem.feeds(along):
+            return None
+        if feed == "pack" and rows in problem.operands[schedule.streamed].variables:
+            return None
+        columns = min(schedule.columns, along.extent)
+        if columns > lanes and feed == "dot":
+            return None
+        height = ceil_div(rows.extent, ceil_div(rows.extent, schedule.rows))
+        schedule = attrs.evolve(schedule, rows=height, columns=columns, feed=feed)
+        whole_vectors = columns == along.extent or columns == schedule.panel_width or feed == "dot"
+        fits = schedule.registers <= self.isa.registers
+        return schedule if whole_vectors and fits and problem.has_fixed_masks(along, columns) else None
+
+    def _settled(self, unsettled: Schedule) -> Schedule | None:
+        if not (schedule := self._settled_tile(unsettled)):
+            return None
+        problem = self.problem
+        streamed = problem.operands[schedule.streamed]
+        streams = schedule.feed != "dot" and (
+            problem.open[schedule.streamed] or streamed.is_contiguous(schedule.vector_axis)
+        )
+        slabs = min(schedule.slabs, problem.max_slabs)
+        schedule = attrs.evolve(
+            schedule,
+            unroll=max(
+                1, min(schedule.unroll, problem.steps, MAX_LOOP_BODY // (schedule.rows * schedule.width))
+            ),
+            row_blocks=min(schedule.row_blocks, schedule.row_tiles),
+            panels=min(schedule.panels, schedule.column_tiles) if slabs > 1 else 1,
+            slabs=slabs,
+            prefetch=schedule.prefetch if streams else "none",
+        )
+        tiles = schedule.panels * ceil_div(schedule.row_tiles, schedule.row_blocks)
+        carried = tiles * schedule.rows * schedule.width * self.isa.lanes * 4 * (slabs > 1)
+        return schedule if carried <= MAX_SCRATCH * self.isa.l2 or tiles == 1 else None
+
+    def _schedule(self, knobs: Mapping[str, Any]) -> Schedule:
+        axes = {
+            "row_axis": self._row_axes[knobs["row_axis"]],
+            "vector_axis": self._vector_axes[knobs["vector_axis"]],
+        }
+        return Schedule(self.problem, **{**knobs, **axes})
+
+    def _knobs(self, schedule: Schedule) -> Knobs:
+        knobs = {name: getattr(schedule, name) for name in self.space}
+        return knobs | {"row_axis": schedule.row_axis.name, "vector_axis": schedule.vector_axis.name}

@@ -1,0 +1,93 @@
+"""The map template: elementwise work, vectorized along the result and transposing what lies across it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from tvmdnn.schedules import versions
+from tvmdnn.schedules.formula import Reader
+from tvmdnn.schedules.index import Index, Variable
+from tvmdnn.schedules.isa import Isa
+from tvmdnn.schedules.nest import Nest
+from tvmdnn.schedules.stages import Stage
+from tvmdnn.schedules.step import Step
+from tvmdnn.schedules.template import LAUNCH_CYCLES, Template, task_counts
+from tvmdnn.schedules.tile import NO_AXIS, NO_COLUMNS, Tile, Tiling, lies_across
+from tvmdnn.schedules.versions import Knobs
+
+#: Squares that one tile transposes. Each fills half the registers or more.
+MAX_TRANSPOSED = 2
+
+
+class MapTemplate(Template):
+    version = versions.MAP
+
+    def __init__(self, stage: Stage, isa: Isa, threads: int) -> None:
+        self.isa, self.threads = isa, threads
+        self.nest = Nest.of(stage, Reader(stage))
+
+    @cached_property
+    def parts(self) -> list[Nest]:
+        return list(self.nest.along_blocks())
+
+    @property
+    def space(self) -> Mapping[str, tuple[int | str, ...]]:
+        return {"tasks": task_counts(self.threads), "vectors": (1, 2, 4, 8), "follow": ("dst", "src")}
+
+    def default(self) -> Knobs:
+        # Long formulas and transposes fill the pipeline with one vector; short ones need several.
+        vectors = 1 if self._transposes else 2 if self.nest.formula.cost > 10 else 4
+        choices: list[Knobs] = [
+            {"tasks": n, "vectors": vectors, "follow": "dst"} for n in task_counts(self.threads)
+        ]
+        return min(choices, key=self.cycles)
+
+    def settle(self, knobs: Knobs) -> Knobs | None:
+        return knobs if self._transposes else knobs | {"follow": "dst"}
+
+    def cycles(self, knobs: Knobs) -> float:
+        vectors = math.prod(own.extent for own in self.nest.axes) / self.isa.lanes
+        each = (
+            max(self.nest.formula.cost / self.isa.ports, 2 * len(self.nest.accesses)) + 4 * self._transposes
+        )
+        return vectors * each / int(knobs["tasks"]) + LAUNCH_CYCLES * (knobs["tasks"] != 1)
+
+    def emit(self, step: Step, knobs: Knobs) -> None:
+        for part in self.parts:
+            emit_nest(step, part, step.shared_loops, int(knobs["vectors"]), knobs["follow"] == "src")
+
+    @cached_property
+    def _transposes(self) -> bool:
+        return any(_tile_axes(part)[0] is not NO_AXIS for part in self.parts)
+
+
+def emit_nest(
+    step: Step,
+    nest: Nest,
+    loops: Callable[[Sequence[int]], Iterator[list[Index]]],
+    vectors: int,
+    follow_source: bool = False,
+) -> None:
+    """Run a nest in the order of its target's memory or, where it transposes, of a source's."""
+    rows, columns = _tile_axes(nest)
+    lanes = step.isa.lanes
+    vectors = vectors if rows is NO_AXIS else min(vectors, MAX_TRANSPOSED)
+    tilings = {rows: Tiling.of(rows, lanes), columns: Tiling.of(columns, vectors * lanes)}
+    order = sorted(nest.axes, key=lambda own: -nest.targets[0].distance(own))
+    if follow_source and rows is not NO_AXIS:
+        order.append(order.pop(order.index(rows)))
+    for point in loops([tilings[own].count if own in tilings else own.extent for own in order]):
+        position = dict(zip(order, point, strict=True))
+        numbers = {own: position.pop(own, Index()) for own in tilings}
+        for row_span in tilings[rows].spans(step, numbers[rows]):
+            for column_span in tilings[columns].spans(step, numbers[columns]):
+                Tile(step, position, row_span, column_span).run(nest)
+
+
+def _tile_axes(nest: Nest) -> tuple[Variable, Variable]:
+    """The (row, column) axes. Lanes cannot leave a tensor one by one, so neither is one that has a limit."""
+    limited = {own for access in nest.accesses for index, _ in access.limits for own in index.variables}
+    free = [own for own in nest.axes if own not in limited]
+    columns = min(free, key=nest.targets[0].distance, default=NO_COLUMNS)
+    across = (own for access in nest.accesses for own in free if lies_across(access, own, columns))
+    return next(across, NO_AXIS), columns

@@ -1,0 +1,226 @@
+"""Register tiles: a few rows of a few vectors. Cutting axes into them, and running a nest's formula on one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+
+from tvmdnn.schedules.access import Access, Limit
+from tvmdnn.schedules.code import Locals, Value
+from tvmdnn.schedules.index import Index, Values, Variable, ceil_div
+from tvmdnn.schedules.nest import Nest
+from tvmdnn.schedules.shuffles import resize, transpose
+from tvmdnn.schedules.step import Step, lanes_for
+
+#: Past this many instructions, a tile's formula runs in a loop over its rows. Unrolling more gains nothing.
+MAX_UNROLLED = 256
+#: Tiles at a border each get code of their own, up to this many a side.
+MAX_PEELED = 2
+#: These stand in for the row and the column axis of a nest that has none to spare.
+NO_AXIS, NO_COLUMNS = Variable("none", 0, 0), Variable("none", 0, 0)
+
+
+@attrs.frozen
+class Span:
+    """One tile's part of an axis."""
+
+    axis: Variable
+    start: Index
+    size: int
+
+
+@attrs.frozen
+class Segment:
+    """Consecutive tiles that share their code."""
+
+    start: int
+    size: int
+    count: int
+
+
+@attrs.frozen
+class Tiling:
+    """An axis, cut into tiles."""
+
+    axis: Variable
+    segments: tuple[Segment, ...]
+
+    @staticmethod
+    def of(along: Variable, size: int, *, balanced: bool = False, limits: Sequence[Limit] = ()) -> Tiling:
+        """Tiles of `size` and a shorter last one or, if balanced, as many of nearly one size.
+
+        Tiles that may break one of the `limits` are kept apart from those that cannot.
+        """
+        count, rest = divmod(along.extent, size)
+        shapes = [(size, count), (rest, 1)]
+        if balanced:
+            count = ceil_div(along.extent, size)
+            small, larger = divmod(along.extent, count)
+            shapes = [(small + 1, larger), (small, count - larger)]
+        safe = within(along, limits)
+        segments, start = [], 0
+        for size, count in (shape for shape in shapes if all(shape)):
+            before = min(max(ceil_div(safe.start - start, size), 0), count)
+            inside = min(max((safe.stop - start) // size, before), count) - before
+            after = count - before - inside
+            edges = [[1] * n if n <= MAX_PEELED else [n] for n in (before, after)]
+            for n in filter(None, [*edges[0], inside, *edges[1]]):
+                segments.append(Segment(start, size, n))
+                start += size * n
+        return Tiling(along, tuple(segments))
+
+    @property
+    def count(self) -> int:
+        return sum(segment.count for segment in self.segments)
+
+    def spans(self, step: Step, number: Index) -> Iterator[Span]:
+        """The tile of that number, once for each kind that it may be."""
+        for case, place in step.cases(number, [segment.count for segment in self.segments]):
+            segment = self.segments[case]
+            yield Span(self.axis, place * segment.size + segment.start, segment.size)
+
+
+def within(along: Variable, limits: Sequence[Limit]) -> range:
+    """The values of one variable for which the limits on it hold whatever the others are."""
+    start, stop = along.low, along.high + 1
+    for index, size in limits:
+        if factor := index.terms.get(along):
+            rest = index - along.index * factor
+            least, most = (
+                (-rest.low, size - 1 - rest.high) if factor > 0 else (rest.high - size + 1, rest.low)
+            )
+            start, stop = max(start, ceil_div(least, abs(factor))), min(stop, most // abs(factor) + 1)
+    return range(start, stop)
+
+
+@attrs.frozen
+class Tile:
+    step: Step
+    #: Where the other axes stand.
+    position: Values
+    rows: Span
+    #: The axis that runs along the lanes.
+    columns: Span
+
+    @property
+    def lanes(self) -> int:
+        return lanes_for(self.columns.size, self.step.isa)
+
+    @property
+    def vectors(self) -> int:
+        return ceil_div(self.columns.size, self.lanes)
+
+    def live(self, vector: int) -> range:
+        """The lanes of a vector that lie inside the tile."""
+        return range(min(self.lanes, self.columns.size - vector * self.lanes))
+
+    def load(self, access: Access, row: Index | int, vector: int, live: range | None = None) -> Value:
+        at_row = access.substitute({self.rows.axis: self.rows.start + row})
+        start = self.columns.start + vector * self.lanes
+        return self.step.load(at_row, self.columns.axis, start, self.lanes, live or self.live(vector))
+
+    def run(self, nest: Nest, sums: Callable[[int, int], Value] | None = None) -> None:
+        """Compute and store the nest's formula. `sums(row, vector)` gives the sum that it reads, if it does."""
+        nest = nest.rewritten((), self.position)
+        rolled = self.rows.size > 1 and self.rows.size * self.vectors * (nest.formula.cost + 1) > MAX_UNROLLED
+        limits = [limit for access in nest.accesses for limit in access.limits]
+        by_row = [limit for limit in limits if self.rows.axis in limit[0].variables]
+        for _ in self.step.inside([limit for limit in limits if limit not in by_row]):
+            # An operand that lies along the rows goes through the stack, and is transposed on the way.
+            across = [own for own in nest.accesses if not by_row and self._lies_across(own)]
+            staged: dict[Access | None, Locals] = {
+                own: self._load_across(own) for own in nest.sources if own in across
+            }
+            results = {own: self._locals(own.dtype) for own in nest.targets if own in across}
+            if sums:
+                staged[None] = self._locals(sums(0, 0).dtype)
+                for row, vector in self.cells():
+                    staged[None][row * self.vectors + vector] = sums(row, vector)
+            for index in self.step.loop(self.rows.size) if rolled else map(Index.of, range(self.rows.size)):
+                here = {self.rows.axis: self.rows.start + index}
+                for _ in self.step.inside([(own.substitute(here), size) for own, size in by_row]):
+                    self._run_row(nest, index, staged, results)
+            for target, values in results.items():
+                self._store_across(target, values)
+
+    def cells(self) -> list[tuple[int, int]]:
+        return [(row, vector) for row in range(self.rows.size) for vector in range(self.vectors)]
+
+    def _run_row(
+        self, nest: Nest, row: Index, staged: dict[Access | None, Locals], results: dict[Access, Locals]
+    ) -> None:
+        for vector in range(self.vectors):
+            cell = row * self.vectors + vector
+            leaves = [
+                self.load(own, row, vector) if own and own not in staged else staged[own][cell]
+                for own in nest.sources
+            ]
+            for target, value in zip(
+                nest.targets, nest.formula.compute(self.step, self.lanes, leaves), strict=True
+            ):
+                if target in results:
+                    results[target][cell] = value
+                else:
+                    at_row = target.substitute({self.rows.axis: self.rows.start + row})
+                    start = self.columns.start + vector * self.lanes
+                    self.step.store(at_row, self.columns.axis, start, value, self.live(vector))
+
+    def _locals(self, dtype: str) -> Locals:
+        return self.step.locals(self.rows.size * self.vectors, dtype, self.lanes)
+
+    def _lies_across(self, access: Access) -> bool:
+        return (
+            self.rows.size > 1
+            and self.columns.size > 1
+            and lies_across(access, self.rows.axis, self.columns.axis)
+        )
+
+    def _squares(self) -> Iterator[tuple[int, range, int]]:
+        """The parts that are transposed at once: (vector, rows, the lanes that a transpose needs)."""
+        for vector in range(self.vectors):
+            for first in range(0, self.rows.size, self.step.isa.lanes):
+                rows = range(first, min(first + self.step.isa.lanes, self.rows.size))
+                yield vector, rows, max(self.lanes, lanes_for(len(rows), self.step.isa))
+
+    def _columns(self, access: Access, vector: int) -> list[Access]:
+        start = self.columns.start + vector * self.lanes
+        return [access.substitute({self.columns.axis: start + lane}) for lane in self.live(vector)]
+
+    def _load_across(self, access: Access) -> Locals:
+        values = self._locals(access.dtype)
+        for vector, rows, lanes in self._squares():
+            start, live, own = (
+                self.rows.start + rows.start,
+                range(len(rows)),
+                lanes_for(len(rows), self.step.isa),
+            )
+            columns = [
+                self.step.load(column, self.rows.axis, start, own, live)
+                for column in self._columns(access, vector)
+            ]
+            for row, value in zip(
+                rows, transpose([resize(column, lanes) for column in columns]), strict=False
+            ):
+                values[row * self.vectors + vector] = resize(value, self.lanes)
+        return values
+
+    def _store_across(self, access: Access, values: Locals) -> None:
+        for vector, rows, lanes in self._squares():
+            start, live, own = (
+                self.rows.start + rows.start,
+                range(len(rows)),
+                lanes_for(len(rows), self.step.isa),
+            )
+            columns = transpose([resize(values[row * self.vectors + vector], lanes) for row in rows])
+            for column, value in zip(self._columns(access, vector), columns, strict=False):
+                self.step.store(column, self.rows.axis, start, resize(value, own), live)
+
+
+def lies_across(access: Access, rows: Variable, columns: Variable) -> bool:
+    """Whether a tile reaches the operand best by transposing it."""
+    return (
+        columns in access.offset.variables
+        and not access.is_contiguous(columns)
+        and access.is_contiguous(rows)
+    )
