@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tvmdnn import descriptors
 from tvmdnn.descriptors import *  # noqa: F403
 from tvmdnn.errors import Error, InvalidArgument, Unsupported
+from tvmdnn.export import export
 from tvmdnn.formats import load, parse
 
 if TYPE_CHECKING:
@@ -22,7 +23,18 @@ _LAZY = {
     "tune": "tuning.session",
 }
 
-__all__ = ["Error", "InvalidArgument", "Kernel", "Memory", "Unsupported", "compile", "load", "parse", "tune"]
+__all__ = [
+    "Error",
+    "InvalidArgument",
+    "Kernel",
+    "Memory",
+    "Unsupported",
+    "compile",
+    "export",
+    "load",
+    "parse",
+    "tune",
+]
 __all__ += descriptors.__all__
 
 
