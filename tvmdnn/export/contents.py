@@ -92,8 +92,8 @@ class Contents:
         packed = name == "weights" and desc.inputs[name].is_any
         plain, conversions = layout.with_tag("abx"), {}
         if packed or layout != plain:
-            conversions["from_plain"] = self._conversion(Reorder(plain, layout))
-            conversions["to_plain"] = self._conversion(Reorder(layout, plain))
+            conversions["from_plain"] = self._conversion(Reorder(src=plain, dst=layout))
+            conversions["to_plain"] = self._conversion(Reorder(src=layout, dst=plain))
         stamp = hashlib.sha256(serialize(layout)).hexdigest() if packed else ""
         return Argument(name, layout, name in desc.outputs, stamp, conversions)
 
