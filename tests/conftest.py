@@ -3,6 +3,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tvmdnn.bench import onednn_library
+
+if os.environ.get("TVMDNN_ONEDNN"):
+    onednn_library.library()  # Before any test imports NumPy, which would load an older libstdc++.
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -167,3 +167,14 @@ class TestAccepts:
             rejected(dnn.Reorder, (4,), (3,)),
         ):
             assert not onednn.accepts(desc), repr(desc)
+
+
+def test_with_an_older_libstdcxx_loaded_the_error_says_what_to_preload(tmp_path, monkeypatch):
+    def refuse(path):
+        raise OSError("libstdc++.so.6: version `CXXABI_1.3.15' not found")
+
+    (tmp_path / "libstdc++.so.6").touch()
+    monkeypatch.setattr("ctypes.CDLL", refuse)
+    monkeypatch.setenv("TVMDNN_ONEDNN", str(tmp_path / "libdnnl.so"))
+    with pytest.raises(dnn.InvalidArgument, match=f"LD_PRELOAD={tmp_path}"):
+        onednn.require()

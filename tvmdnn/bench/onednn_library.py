@@ -1,4 +1,8 @@
-"""oneDNN's shared library: finding it, calling it and freeing what it makes."""
+"""oneDNN's shared library: finding it, calling it and freeing what it makes.
+
+A process has one libstdc++, the first to be loaded. oneDNN may bring a newer one than the system's, which
+NumPy loads. So this module imports no NumPy, and programs call `library` before they do.
+"""
 
 import ctypes
 import ctypes.util
@@ -6,8 +10,8 @@ import os
 import threading
 import weakref
 from functools import cache
+from pathlib import Path
 
-from tvmdnn.bench.onednn_loading import load
 from tvmdnn.errors import Error, InvalidArgument
 
 _HOW_TO_INSTALL = (
@@ -43,9 +47,11 @@ class Handle(ctypes.c_void_p):
 class Library:
     def __init__(self, path: str) -> None:
         try:
-            self.functions = load(path)
+            self.functions = ctypes.CDLL(path)
         except OSError as error:
-            raise InvalidArgument(f"cannot load oneDNN from {path} ({error}); {_HOW_TO_INSTALL}") from None
+            raise InvalidArgument(
+                f"cannot load oneDNN from {path} ({error}); {_remedy(path, error)}"
+            ) from None
         if not all(hasattr(self.functions, name) for name in _REQUIRED_FUNCTIONS):
             raise InvalidArgument(f"{path} is not oneDNN, or is too old a release; {_HOW_TO_INSTALL}")
         self.functions.dnnl_version.restype = ctypes.POINTER(_Version)
@@ -98,6 +104,12 @@ class Library:
         function = getattr(self.functions, f"dnnl_{kind}2str")
         function.restype = ctypes.c_char_p
         return str(function(value).decode())
+
+
+def _remedy(path: str, error: OSError) -> str:
+    if "libstdc++" in str(error) and (own := Path(path).with_name("libstdc++.so.6")).exists():
+        return f"an older libstdc++ was loaded first, so start the program with LD_PRELOAD={own}"
+    return _HOW_TO_INSTALL
 
 
 class _ThreadCount(threading.local):
