@@ -1,0 +1,55 @@
+"""Run a command in this checkout's virtual environment, which is made and filled first if need be.
+
+Usage: python3 .ci/with-venv.py COMMAND [ARGUMENT...]
+"""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+#: Holds what the environment was installed from, once the installation has finished.
+STAMP = VENV / "installed-from.txt"
+
+
+def install() -> None:
+    requirement = f"{ROOT}[{'test' if shutil.which('cc') else 'test,zig'}]"
+    wanted = f"{requirement}\n{(ROOT / 'pyproject.toml').read_text()}"
+    if PYTHON.exists() and STAMP.exists() and STAMP.read_text() == wanted:
+        return
+    # Debian's Python may lack ensurepip. The outer pip can then fill the environment.
+    own_pip = importlib.util.find_spec("ensurepip") is not None
+    venv.create(VENV, with_pip=own_pip, symlinks=True)
+    pip = [PYTHON, "-m", "pip"] if own_pip else [sys.executable, "-m", "pip", "--python", PYTHON]
+    print(f"Installing tvmdnn into {VENV}", file=sys.stderr)
+    if subprocess.run([*pip, "install", "--quiet", "--editable", requirement], stdout=sys.stderr).returncode:
+        sys.exit("The installation failed.")
+    STAMP.write_text(wanted)
+
+
+def main() -> None:
+    command = sys.argv[1:]
+    if not command:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036  # This script runs before anything checks the version.
+        sys.exit("tvmdnn needs Python 3.11 or later.")
+    install()
+    os.environ["VIRTUAL_ENV"] = str(VENV)
+    os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), *os.get_exec_path()])
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        sys.exit(f"Cannot run {command[0]}: {error.strerror}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
