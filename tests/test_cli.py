@@ -258,6 +258,12 @@ class TestExport:
         done = tvmdnn("export", MATMUL, "-o", tmp_path / "file", "--tune", 600, "--json")
         assert (done.code, done.statuses) == (2, ["failed"])
 
+    def test_an_exception_still_gives_lines_and_a_message(self, tvmdnn, tmp_path, monkeypatch):
+        monkeypatch.setattr("tvmdnn.cli.export.export", lambda *arguments, **options: 1 / 0)
+        done = tvmdnn("export", MATMUL, "-o", tmp_path / "out", "--json")
+        assert (done.code, done.statuses) == (1, ["failed"])
+        assert "ZeroDivisionError" in done.err
+
     def test_another_cpus_target_is_not_tuned(self, tvmdnn, tmp_path, monkeypatch, caplog):
         for name in ("require_linker", "export"):
             monkeypatch.setattr(f"tvmdnn.cli.export.{name}", lambda *arguments, **options: None)

@@ -37,11 +37,12 @@ def run(options: Options, directory: Path, name: str | None, seconds: float | No
             tuned = _tune(descriptors, seconds, target) if seconds else {}
             export(descriptors, directory, name, target=target.isa.name, threads=target.threads)
             written = True
-    except (Error, OSError) as error:
+    except Exception as error:
+        failure = error if isinstance(error, Error) else Error(f"{type(error).__name__}: {error}")
         if options.json:
             for item in items:
-                report.add(item, Outcome("failed", str(error), {"exported": False}))
-        raise
+                report.add(item, Outcome("failed", str(failure), {"exported": False}))
+        raise failure from None
     for item in items:
         outcome = tuned.get(item.supported(), Outcome())
         if written or options.json:
