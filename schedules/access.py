@@ -47,7 +47,7 @@ class Access:
     @functools.lru_cache(maxsize=1024)  # noqa: B019 - The cache is bounded, and accesses are small.
     def run(self, along: Variable, most: int) -> tuple[int, int]:
         """(length, stride): the longest runs along an axis, halving from `most`, whose stride is constant."""
-        length = most
+        length = max(most, 2)
         while length > 1:
             lane, runs = axis("lane", min(length, along.extent)), axis("run", ceil_div(along.extent, length))
             start = runs.index * length if runs.extent > 1 else Index()
@@ -55,7 +55,7 @@ class Access:
             if stride is not None:
                 return length, stride
             length //= 2
-        return 1, max(map(abs, self.offset.terms.values()))
+        return 1, max(map(abs, self.offset.terms.values()), default=0)
 
     def distance(self, along: Variable) -> int:
         """How many elements apart neighbours along the axis usually lie."""

@@ -97,7 +97,9 @@ class Value:
 
     def shuffle(self, picks: Sequence[int], *others: Value) -> Value:
         """Lane i of the result is lane `picks[i]` of this and the others laid end to end."""
-        shuffled = tirx.Shuffle([value.expr for value in (self, *others)], list(picks))
+        sources = [value.expr for value in (self, *others)]
+        sources += [self.expr] * (len(picks) // self.lanes - len(sources))  # TVM's shuffle cannot widen.
+        shuffled = tirx.Shuffle(sources, list(picks))
         return self.code.value(shuffled, self.dtype, len(picks))
 
 
