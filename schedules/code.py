@@ -17,6 +17,8 @@ from tvm.target import codegen
 from tvmdnn.schedules.index import ZERO, Expr, Index, Variable, int64
 from tvmdnn.schedules.isa import Isa
 
+SLOTS_AT_ONCE = 32
+
 
 @functools.cache
 def vector_type(dtype: str, lanes: int) -> Any:
@@ -128,6 +130,11 @@ class Code:
     def __init__(self, isa: Isa) -> None:
         self.isa = isa
         self._scopes: list[list[Any]] = [[]]
+        self._free_slots: dict[tuple[str, int], list[tuple[Any, list[Expr]]]] = {}
+
+    def declare(self, statement: Any) -> None:
+        """Put a declaration where all of the function sees it."""
+        self._scopes[0].insert(0, statement)
 
     def emit(self, statement: Any) -> None:
         self._scopes[-1].append(statement)
@@ -136,13 +143,20 @@ class Code:
         return _sequence(self._scopes.pop())
 
     def value(self, expr: Expr, dtype: str, lanes: int = 1) -> Value:
-        if (
-            dtype == "bool"
-        ):  # TVM's analyzer fails on a named vector of conditions. Their operands have names.
+        """Compute `expr` here, into a stack slot that LLVM turns into a register.
+
+        A `Bind` would be plainer, but TVM's analyzer expands those, in time exponential in a formula's depth.
+        """
+        if dtype == "bool":  # A condition's operands have slots already.
             return Value(self, expr, dtype, lanes)
-        name = tirx.Var("v", vector_type(dtype, lanes))
-        self.emit(tirx.Bind(name, expr))
-        return Value(self, name, dtype, lanes)
+        free = self._free_slots.setdefault((dtype, lanes), [])
+        if not free:
+            buffer = _declare(SLOTS_AT_ONCE, dtype, lanes)
+            self.declare(tirx.AllocBuffer(buffer))
+            free += [(buffer, [int64(slot)]) for slot in range(SLOTS_AT_ONCE)]
+        buffer, slot = free.pop()
+        self.emit(tirx.BufferStore(buffer, expr, slot))
+        return Value(self, tirx.BufferLoad(buffer, slot), dtype, lanes)
 
     def constant(self, number: float, dtype: str = "float32", lanes: int = 1) -> Value:
         scalar = (tirx.FloatImm if dtype.startswith("float") else tirx.IntImm)(dtype, number)
@@ -153,7 +167,7 @@ class Code:
         return (lane >= live.start) & (lane < live.stop)
 
     def locals(self, count: int, dtype: str, lanes: int) -> Locals:
-        buffer = tirx.decl_buffer((int64(count),), vector_type(dtype, lanes), "local", layout=None)
+        buffer = _declare(count, dtype, lanes)
         self.emit(tirx.AllocBuffer(buffer))
         return Locals(self, buffer, dtype, lanes)
 
@@ -213,7 +227,7 @@ class Code:
             yield
 
     def cases(self, selector: Index, counts: Sequence[int]) -> Iterator[tuple[int, Index]]:
-        """Branch on which of consecutive ranges holds `selector`. Yields the range's number, and the place in it."""
+        """Branch on which of consecutive ranges holds `selector`. Yields its number and the place in it."""
         first, branches = 0, []
         for number, count in enumerate(counts):
             if first <= selector.high and selector.low < first + count:
@@ -228,6 +242,10 @@ class Code:
         for test, body in reversed(branches):
             chain = tirx.IfThenElse(test, body, chain)
         self.emit(chain)
+
+
+def _declare(count: int, dtype: str, lanes: int) -> Any:
+    return tirx.decl_buffer((int64(count),), vector_type(dtype, lanes), "local", layout=None)
 
 
 def _sequence(statements: list[Any]) -> Any:

@@ -40,7 +40,7 @@ OPERATIONS: dict[Any, tuple[Callable[..., Value], int]] = {
     "tirx.log": (functions.log, 25),
     "tirx.log1p": (functions.log1p, 35),
     "tirx.tanh": (functions.tanh, 25),
-    "tirx.pow": (functions.power, 50),
+    "powf": (functions.power, 50),
     "expm1f": (functions.expm1, 20),
     "erfcf": (functions.erfc, 25),
 }
@@ -85,6 +85,7 @@ class Formula:
         leaves: list[Expr] = []
 
         def visit(node: Expr) -> int:
+            step: tuple[Any, tuple[int, ...], Any]
             if node not in places:
                 kind, operands = _split(node)
                 if kind in ("te.tensor_load", tirx.Reduce):
@@ -92,7 +93,7 @@ class Formula:
                     leaves.append(node)
                 elif kind in (tirx.FloatImm, tirx.IntImm):
                     step = ("constant", (), (node.value, str(node.ty.dtype)))
-                elif kind == "tirx.pow":
+                elif kind == "powf":
                     step = (kind, (visit(operands[0]),), operands[1].value)
                 else:
                     step = (
@@ -125,7 +126,7 @@ class Formula:
             if kind == "leaf":
                 values.append(leaves[constant])
             elif kind == "constant":
-                values.append(code.constant(*constant, lanes))
+                values.append(code.constant(constant[0], constant[1], lanes))
             elif kind is tirx.Cast:
                 values.append(operands[0].cast(constant))
             else:

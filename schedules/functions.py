@@ -8,6 +8,7 @@ import struct
 from collections.abc import Sequence
 
 from tvmdnn.schedules.code import Value
+from tvmdnn.schedules.shuffles import join, split
 
 LOG2_E = 1 / math.log(2)
 #: ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
@@ -51,6 +52,8 @@ def _nearest(x: Value, factor: float = 1.0) -> Value:
 
 def _scale(x: Value, exponent: Value) -> Value:
     """`x * 2^exponent`, for a whole exponent within 250 of zero, rounded once."""
+    if x.code.isa.scales and x.lanes > (lanes := x.code.isa.lanes):
+        return join([_scale(*pair) for pair in zip(split(x, lanes), split(exponent, lanes), strict=True)])
     if x.code.isa.scales:
         name = f"llvm.x86.avx512.mask.scalef.ps.{32 * x.lanes}"
         every_lane = x.code.constant(-1, f"int{max(8, x.lanes)}")
@@ -70,8 +73,11 @@ def _bits(number: float) -> int:
 def _reduce_exp(x: Value) -> tuple[Value, Value]:
     """(n, q) such that exp(x) is `2^n * (1 + q)`."""
     n = _nearest(x, LOG2_E)
-    r = n.fma(-LN2_LOW, n.fma(-LN2_HIGH, x))
-    return n, polynomial(r, _EXPM1).fma(r * r, r)
+    return n, _expm1_near_zero(n.fma(-LN2_LOW, n.fma(-LN2_HIGH, x)))
+
+
+def _expm1_near_zero(r: Value) -> Value:
+    return polynomial(r, _EXPM1).fma(r * r, r)
 
 
 def exp(x: Value) -> Value:
@@ -134,7 +140,7 @@ def power(x: Value, exponent: float) -> Value:
     rest = y.fma(exponent * LOG2_E, n * (exponent - high))
     whole = _nearest(n.fma(high, rest).at_least(-200).at_most(200))
     fraction = (n.fma(high, 0 - whole) + rest).at_least(-1).at_most(1)
-    result = _scale(polynomial(fraction, _EXP2), whole)
+    result = _scale(_expm1_near_zero(fraction * math.log(2)) + 1, whole)
     result = (size < math.inf).select(result, size.equals(math.inf).select(at_infinity, size))
     result = size.equals(0).select(at_zero, result)
     if exponent % 1:

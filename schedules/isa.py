@@ -13,7 +13,7 @@ class Isa:
     #: LLVM's name for the oldest CPU that has the row's features.
     cpu: str
     #: What a CPU must list in /proc/cpuinfo to run the row's code.
-    features: frozenset[str] = attrs.field(converter=frozenset)
+    features: tuple[str, ...]
     #: f32 values in one vector register.
     lanes: int
     registers: int

@@ -35,12 +35,13 @@ class MapTemplate(Template):
         return {"tasks": task_counts(self.threads), "vectors": (1, 2, 4, 8), "follow": ("dst", "src")}
 
     def default(self) -> Knobs:
-        # Long formulas and transposes fill the pipeline with one vector; short ones need several.
-        vectors = 1 if self._transposes else 2 if self.nest.formula.cost > 10 else 4
-        choices: list[Knobs] = [
-            {"tasks": n, "vectors": vectors, "follow": "dst"} for n in task_counts(self.threads)
-        ]
-        return min(choices, key=self.cycles)
+        """A transpose runs its inner loop along the shorter side, which keeps fewer lines open at once."""
+        rows, columns = _tile_axes(self.parts[0])
+        follows_source = rows is not NO_AXIS and rows.extent < columns.extent
+        knobs: Knobs = {"vectors": 4, "follow": "src" if follows_source else "dst"}
+        if self._transposes:
+            knobs["vectors"] = 2 if follows_source else 1
+        return min((knobs | {"tasks": tasks} for tasks in task_counts(self.threads)), key=self.cycles)
 
     def settle(self, knobs: Knobs) -> Knobs | None:
         return knobs if self._transposes else knobs | {"follow": "dst"}

@@ -53,3 +53,15 @@ def fold_each(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]
 def resize(vector: Value, lanes: int) -> Value:
     """The first `lanes` lanes; those that are new hold anything."""
     return vector if lanes == vector.lanes else vector.shuffle([i % vector.lanes for i in range(lanes)])
+
+
+def join(vectors: Sequence[Value]) -> Value:
+    """One value for several registers. LLVM then does each operation on all of them before the next."""
+    first, *rest = vectors
+    return first.shuffle(range(first.lanes * len(vectors)), *rest) if rest else first
+
+
+def split(value: Value, lanes: int) -> list[Value]:
+    if value.lanes == lanes:
+        return [value]
+    return [value.shuffle(range(first, first + lanes)) for first in range(0, value.lanes, lanes)]

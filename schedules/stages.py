@@ -14,6 +14,9 @@ from tvmdnn.schedules.index import Expr
 #: The (size, stride) of each mixed-radix digit of one dim's index, outermost first.
 Digits = tuple[tuple[int, int], ...]
 
+#: The buffer of the tensors that are no argument.
+SCRATCHPAD = "scratchpad"
+
 
 @attrs.frozen
 class View:
@@ -54,3 +57,5 @@ class Program:
     """Stages that run in order. The first is the one that takes the time, and whose knobs are tuned."""
 
     stages: tuple[Stage, ...]
+    #: The start of the scratchpad holds the tensors that pass between stages.
+    temporary_bytes: int = 0

@@ -10,8 +10,8 @@ from tvmdnn.schedules.access import Access
 from tvmdnn.schedules.code import Code, Value, vector_type
 from tvmdnn.schedules.index import ZERO, Expr, Index, Variable, axis, ceil_div, int64, unflatten
 from tvmdnn.schedules.isa import GROUP, LINE, Isa
+from tvmdnn.schedules.shuffles import join
 
-SCRATCHPAD = "scratchpad"
 #: Up to this stride, loading whole vectors and picking lanes beats loading each lane.
 MAX_SHUFFLED_STRIDE = 4
 #: With this many items for each task, an uneven split costs little.
@@ -19,12 +19,16 @@ ITEMS_TO_BALANCE = 24
 
 
 class Step(Code):
-    def __init__(self, isa: Isa, tasks: int, task: Expr, pointer: Callable[[str, str], Expr]) -> None:
-        """`pointer(buffer, dtype)` is the start of an argument, or of the scratchpad."""
+    def __init__(
+        self, isa: Isa, tasks: int, task: Expr, pointer: Callable[[str, str], Expr], reserved: int
+    ) -> None:
+        """`pointer(buffer, dtype)` is the start of an argument, or of the scratchpad, of which `reserved`
+        bytes are taken.
+        """
         super().__init__(isa)
         self.tasks = tasks
         self.task = Variable("task", 0, tasks - 1, task).index if tasks > 1 else ZERO
-        self.scratch_bytes = 0
+        self.scratch_bytes = reserved
         self._pointer = pointer
         self._buffers: dict[tuple[str, str], Expr] = {}
 
@@ -62,12 +66,11 @@ class Step(Code):
         return tirx.address_of(tirx.BufferLoad(self._buffer(access), [access.offset.expr]))
 
     def load(self, access: Access, along: Variable, start: Index, lanes: int, live: range) -> Value:
-        """Lane i is the element at `along = start + i`. Lanes outside `live` are not read, and hold anything."""
+        """Lane i is the element at `along = start + i`. Lanes outside `live` are unread and arbitrary."""
         width, pieces = _pieces(access, along, start, lanes, live)
         loaded = {place: self._load_run(access, *run, width) for place, run in pieces.items()}
         anything = next(iter(loaded.values()))
-        parts = [loaded.get(place, anything) for place in range(0, lanes, width)]
-        return parts[0] if len(parts) == 1 else parts[0].shuffle(range(lanes), *parts[1:])
+        return join([loaded.get(place, anything) for place in range(0, lanes, width)])
 
     def store(self, access: Access, along: Variable, start: Index, value: Value, live: range) -> None:
         width, pieces = _pieces(access, along, start, value.lanes, live)
@@ -129,7 +132,7 @@ class Step(Code):
             buffer = tirx.decl_buffer(
                 (int64(2**62),), access.dtype, "data", data_alignment=alignment, layout=None
             )
-            self._scopes[0].insert(0, tirx.DeclBuffer(buffer, data=self._pointer(*key)))
+            self.declare(tirx.DeclBuffer(buffer, data=self._pointer(*key)))
             self._buffers[key] = buffer
         return self._buffers[key]
 

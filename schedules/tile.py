@@ -1,4 +1,4 @@
-"""Register tiles: a few rows of a few vectors. Cutting axes into them, and running a nest's formula on one."""
+"""Register tiles, a few rows of a few vectors: cutting axes into them, and running a formula on one."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from tvmdnn.schedules.access import Access, Limit
 from tvmdnn.schedules.code import Locals, Value
 from tvmdnn.schedules.index import Index, Values, Variable, ceil_div
 from tvmdnn.schedules.nest import Nest
-from tvmdnn.schedules.shuffles import resize, transpose
+from tvmdnn.schedules.shuffles import join, resize, split, transpose
 from tvmdnn.schedules.step import Step, lanes_for
 
 #: Past this many instructions, a tile's formula runs in a loop over its rows. Unrolling more gains nothing.
 MAX_UNROLLED = 256
+#: A formula of more instructions than this waits on itself, and keeps about this many registers busy.
+LONG_FORMULA, REGISTERS_A_CHAIN = 12, 8
 #: Tiles at a border each get code of their own, up to this many a side.
 MAX_PEELED = 2
 #: These stand in for the row and the column axis of a nest that has none to spare.
@@ -120,8 +122,13 @@ class Tile:
         start = self.columns.start + vector * self.lanes
         return self.step.load(at_row, self.columns.axis, start, self.lanes, live or self.live(vector))
 
+    def store(self, access: Access, row: Index | int, vector: int, value: Value) -> None:
+        at_row = access.substitute({self.rows.axis: self.rows.start + row})
+        start = self.columns.start + vector * self.lanes
+        self.step.store(at_row, self.columns.axis, start, value, self.live(vector))
+
     def run(self, nest: Nest, sums: Callable[[int, int], Value] | None = None) -> None:
-        """Compute and store the nest's formula. `sums(row, vector)` gives the sum that it reads, if it does."""
+        """Compute and store the nest's formula. `sums(row, vector)` gives the sum, if it reads one."""
         nest = nest.rewritten((), self.position)
         rolled = self.rows.size > 1 and self.rows.size * self.vectors * (nest.formula.cost + 1) > MAX_UNROLLED
         limits = [limit for access in nest.accesses for limit in access.limits]
@@ -150,21 +157,27 @@ class Tile:
     def _run_row(
         self, nest: Nest, row: Index, staged: dict[Access | None, Locals], results: dict[Access, Locals]
     ) -> None:
-        for vector in range(self.vectors):
-            cell = row * self.vectors + vector
+        # A long formula is one chain of dependent steps. Several vectors in lockstep overlap their chains.
+        abreast = self.step.isa.registers // REGISTERS_A_CHAIN if nest.formula.cost > LONG_FORMULA else 1
+        for first in range(0, self.vectors, abreast):
+            vectors = range(first, min(first + abreast, self.vectors))
             leaves = [
-                self.load(own, row, vector) if own and own not in staged else staged[own][cell]
-                for own in nest.sources
+                join([self._read(own, row, vector, staged) for vector in vectors]) for own in nest.sources
             ]
-            for target, value in zip(
-                nest.targets, nest.formula.compute(self.step, self.lanes, leaves), strict=True
-            ):
-                if target in results:
-                    results[target][cell] = value
-                else:
-                    at_row = target.substitute({self.rows.axis: self.rows.start + row})
-                    start = self.columns.start + vector * self.lanes
-                    self.step.store(at_row, self.columns.axis, start, value, self.live(vector))
+            values = nest.formula.compute(self.step, self.lanes * len(vectors), leaves)
+            for target, value in zip(nest.targets, values, strict=True):
+                for vector, part in zip(vectors, split(value, self.lanes), strict=True):
+                    if target in results:
+                        results[target][row * self.vectors + vector] = part
+                    else:
+                        self.store(target, row, vector, part)
+
+    def _read(
+        self, source: Access | None, row: Index, vector: int, staged: dict[Access | None, Locals]
+    ) -> Value:
+        if source is None or source in staged:
+            return staged[source][row * self.vectors + vector]
+        return self.load(source, row, vector)
 
     def _locals(self, dtype: str) -> Locals:
         return self.step.locals(self.rows.size * self.vectors, dtype, self.lanes)

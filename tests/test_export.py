@@ -126,7 +126,7 @@ def test_the_default_name(folder, name):
 
 
 def test_every_row_has_a_cpu_check():
-    assert all(set(cpu.conditions(isa)) >= isa.features for isa in ISAS.values())
+    assert all(set(cpu.conditions(isa)) >= set(isa.features) for isa in ISAS.values())
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,7 @@ def test_a_candidate_that_crashes_hangs_or_is_wrong_costs_one_trial(monkeypatch,
 
 def test_problems_that_cannot_be_tuned_stop_no_other(monkeypatch):
     plant(monkeypatch, {4: "skip"})
-    lines = ("--matmul --dt=bf16 1x2:2x1", "--matmul 0x2:2x3", "--eltwise --alg=exp 64")
+    lines = ("--matmul --dt=bf16 1x2:2x1", "--matmul 0x2:2x3", "--reorder --stag=ab --dtag=ba 8x8")
     others = [dnn.parse(line) for line in lines]
     monkeypatch.setattr(Search, "propose", lambda self, learn: None)
     wrong, unsupported, empty, fine = dnn.tune([RELU, *others, RELU], PLENTY, threads=1, progress=False)

@@ -12,7 +12,8 @@ from tvmdnn.schedules.index import ZERO, Index, Values, Variable, axis, ceil_div
 from tvmdnn.schedules.isa import LINE
 from tvmdnn.schedules.map import emit_nest
 from tvmdnn.schedules.nest import COPY, Nest
-from tvmdnn.schedules.step import SCRATCHPAD, Step
+from tvmdnn.schedules.stages import SCRATCHPAD
+from tvmdnn.schedules.step import Step
 from tvmdnn.schedules.tile import Span, Tile, Tiling
 
 FLOATS_IN_LINE = LINE // 4

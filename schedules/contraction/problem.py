@@ -63,7 +63,7 @@ class Contraction:
 
     @cached_property
     def row_axes(self) -> list[Variable]:
-        """The axes that a tile may extend along. Its borders must not move with another axis of the result."""
+        """The axes that a tile may extend along: those whose borders move with no other axis."""
         coupled = [set(self.nest.axes) & index.variables for index, _ in self.limits]
         return [own for own in self.nest.axes if all(axes == {own} for axes in coupled if own in axes)]
 
@@ -87,6 +87,10 @@ class Contraction:
         places = [place for place, own in enumerate(self.operands) if along in own.variables]
         return places[-1] if places else len(self.operands) - 1
 
+    def is_lanewise(self, along: Variable) -> bool:
+        """Whether no operand is broadcast across the lanes, as in a depthwise convolution."""
+        return all(along in own.variables for own in self.operands)
+
     def feeds(self, along: Variable) -> list[str]:
         """How the streamed operand can reach the lanes.
 
@@ -98,7 +102,7 @@ class Contraction:
         packs = along in streamed.variables and not windowed and not self.open[self.streamed(along)]
         dots = (
             self.depth
-            and not self.limits
+            and not any(index.variables & {along, self.depth[-1]} for index, _ in self.limits)
             and all(
                 is_open or self.depth[-1] not in own.variables or own.is_contiguous(self.depth[-1])
                 for own, is_open in zip(self.operands, self.open, strict=True)

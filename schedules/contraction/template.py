@@ -1,5 +1,6 @@
 """The contraction template's knobs: their values, which combinations make sense, and the default."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import attrs
 
 from tvmdnn.schedules import versions
-from tvmdnn.schedules.contraction import cost
+from tvmdnn.schedules.contraction import cost, defaults
 from tvmdnn.schedules.contraction.loops import Loops
 from tvmdnn.schedules.contraction.problem import Contraction
 from tvmdnn.schedules.contraction.schedule import Schedule
@@ -23,6 +24,8 @@ from tvmdnn.schedules.versions import Knobs
 MAX_LOOP_BODY = 256
 #: The scratchpad that one task may use for a packed panel or for carried sums, in second-level caches.
 MAX_SCRATCH = 2
+#: The default weighs the blockings of this many of the best tiles.
+FINALISTS = 6
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384)
 
 
@@ -47,7 +50,7 @@ class ContractionTemplate(Template):
             "columns": (*narrow, *(lanes * n for n in (1, 2, 3, 4, 5, 6, 7, 8, 12, 16) if n < registers)),
             "unroll": (1, 2, 3, 4, 8, 16, 32),
             "row_blocks": tuple(sorted({*_COUNTS, *(n * self.threads for n in _COUNTS[:6])})),
-            "panels": _COUNTS[:14],
+            "panels": tuple(count for count in _COUNTS if count <= defaults.MAX_PANELS),
             "slabs": _COUNTS,
             "prefetch": ("none", "panel", "ahead"),
             "prefetch_result": (0, 1),
@@ -56,7 +59,7 @@ class ContractionTemplate(Template):
 
     def settle(self, knobs: Knobs) -> Knobs | None:
         schedule = self._settled(self._schedule(knobs))
-        return schedule and self._knobs(schedule)
+        return self._knobs(schedule) if schedule else None
 
     def cycles(self, knobs: Knobs) -> float:
         return cost.cycles(self._schedule(knobs))
@@ -73,50 +76,21 @@ class ContractionTemplate(Template):
 
     def default(self) -> Knobs:
         """The tiles that need the fewest cycles, then the blocking that shares and caches them best."""
-        tiles = sorted(self._tiles(), key=cost.tile_cycles)
-        blocked = (own for tile in tiles[:4] for own in map(self._settled, self._blockings(tile)) if own)
-        return self._knobs(min(blocked, key=cost.cycles))
+        tiles = sorted(self._tiles(), key=cost.tile_cycles)[:FINALISTS]
+        counts = [int(own) for own in self.space["row_blocks"]], task_counts(self.threads)
+        blocked = (self._settled(own) for tile in tiles for own in defaults.blockings(tile, *counts))
+        return self._knobs(min(filter(None, blocked), key=cost.cycles))
 
     def _tiles(self) -> Iterator[Schedule]:
-        """For each way to lie and each width, the tallest tile that fits, and one that spares the cache."""
+        """Of tiles that are otherwise equal, those whose rows lie closest together come first."""
+        row_axes = sorted(self._row_axes.values(), key=self.problem.nest.targets[0].distance)
         for along in self._vector_axes.values():
-            for feed in self.problem.feeds(along):
-                widths = {min(int(own), along.extent) for own in self.space["columns"]}
-                for columns in sorted(
-                    n for n in widths if feed == "dot" or n >= min(self.isa.lanes, along.extent)
-                ):
-                    for rows in self._row_axes.values():
-                        shape = Schedule(self.problem, rows, along, 1, columns, feed, unroll=4)
-                        tallest = max(1, (self.isa.registers - 2) // shape.width)
-                        while (
-                            tallest > 1 and attrs.evolve(shape, rows=tallest).registers > self.isa.registers
-                        ):
-                            tallest -= 1
-                        for height in sorted(
-                            {min(n, tallest, rows.extent) for n in (tallest, cost.CACHE_WAYS)}
-                        ):
-                            if tile := self._settled_tile(attrs.evolve(shape, rows=height)):
-                                yield tile
-
-    def _blockings(self, tile: Schedule) -> Iterator[Schedule]:
-        problem = self.problem
-        panel = problem.steps * tile.panel_width * 4
-        slabs = ceil_div(panel, self.isa.l2 // 2) if tile.row_tiles > 1 or tile.feed == "pack" else 1
-        # Enough to hide the loop's own instructions, or else all of a short axis.
-        unroll = (
-            1
-            if tile.rows * tile.width >= 24 and problem.steps < 32
-            else 2
-            if tile.rows * tile.width >= 16
-            else 4
-        )
-        if problem.depth and problem.depth[-1].extent <= 7:
-            unroll = problem.depth[-1].extent
-        fetches = tile.row_tiles > 1 and panel * tile.column_tiles > self.isa.l2 // 2
-        tile = attrs.evolve(tile, slabs=slabs, unroll=unroll, prefetch="panel" if fetches else "none")
-        for tasks in task_counts(self.threads):
-            for blocks in sorted({min(int(n), tile.row_tiles) for n in self.space["row_blocks"]}):
-                yield attrs.evolve(tile, tasks=tasks, row_blocks=blocks)
+            widths = sorted({min(int(own), along.extent) for own in self.space["columns"]})
+            for feed, columns, rows in itertools.product(self.problem.feeds(along), widths, row_axes):
+                if feed == "dot" or columns >= min(self.isa.lanes, along.extent):
+                    shape = Schedule(self.problem, rows, along, 1, columns, feed, unroll=4)
+                    tiles = (attrs.evolve(shape, rows=height) for height in sorted(defaults.heights(shape)))
+                    yield from filter(None, map(self._settled_tile, tiles))
 
     def _settled_tile(self, schedule: Schedule) -> Schedule | None:
         problem, rows, along, lanes = self.problem, schedule.row_axis, schedule.vector_axis, self.isa.lanes
@@ -142,7 +116,7 @@ class ContractionTemplate(Template):
         streams = schedule.feed != "dot" and (
             problem.open[schedule.streamed] or streamed.is_contiguous(schedule.vector_axis)
         )
-        slabs = min(schedule.slabs, problem.max_slabs)
+        slabs = min(schedule.slabs, problem.max_slabs, _COUNTS[-1])
         schedule = attrs.evolve(
             schedule,
             unroll=max(

@@ -35,7 +35,7 @@ def _first_element(words: Words, tensor: Value) -> Value:
 def _run(isa: Isa) -> Any:
     """`run(signature, scratchpad, *arguments)`, each argument an array or its first element's address.
 
-    It gives 0 after running the kernel, and 1, having touched nothing, if an argument cannot be used as it is.
+    It gives 0 after running the kernel, or 1, having touched nothing, if an argument does not fit.
     """
     words = Words(isa, 4)
     code, (_, args, count, result) = words.code, words.parameters

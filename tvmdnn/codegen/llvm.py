@@ -10,6 +10,7 @@ from typing import Any
 import tvm
 from tvm import ir, tirx
 
+from tvmdnn.codegen.helpers import helpers
 from tvmdnn.schedules.code import Code, Value
 from tvmdnn.schedules.index import Expr, Index
 from tvmdnn.schedules.isa import Isa
@@ -24,29 +25,6 @@ _OPTIONS = [
 #: LLVM's options are global to the process. A fork waits, so that no child inherits the lock taken.
 _LOCK = threading.Lock()
 os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
-
-# What TIR cannot say. TVM inlines these into their callers.
-_HELPERS = """
-define i64 @address(ptr %p) { %a = ptrtoint ptr %p to i64  ret i64 %a }
-define ptr @load_pointer(ptr %base, i64 %n) { %at = getelementptr ptr, ptr %base, i64 %n  %p = load ptr, ptr %at  ret ptr %p }
-define i64 @load_word(i64 %a) { %p = inttoptr i64 %a to ptr  %v = load i64, ptr %p  ret i64 %v }
-define i64 @store_word(i64 %a, i64 %v) { %p = inttoptr i64 %a to ptr  store i64 %v, ptr %p  ret i64 0 }
-define i64 @load_atomic(i64 %a) { %p = inttoptr i64 %a to ptr  %v = load atomic i64, ptr %p seq_cst, align 8  ret i64 %v }
-define i64 @exchange(i64 %a, i64 %v) { %p = inttoptr i64 %a to ptr  %old = atomicrmw xchg ptr %p, i64 %v seq_cst  ret i64 %old }
-define i64 @compare_exchange(i64 %a, i64 %expected, i64 %v) {
-  %p = inttoptr i64 %a to ptr
-  %pair = cmpxchg ptr %p, i64 %expected, i64 %v seq_cst seq_cst
-  %old = extractvalue { i64, i1 } %pair, 0
-  ret i64 %old
-}
-define i32 @call_1(i64 %f, i64 %a) { %p = inttoptr i64 %f to ptr  %r = call i32 %p(i64 %a)  ret i32 %r }
-define i32 @call_2(i64 %f, i64 %a, i64 %b) { %p = inttoptr i64 %f to ptr  %r = call i32 %p(i64 %a, i64 %b)  ret i32 %r }
-define i32 @call_4(i64 %f, i64 %a, i64 %b, i64 %c, i64 %d) {
-  %p = inttoptr i64 %f to ptr
-  %r = call i32 %p(i64 %a, i64 %b, i64 %c, i64 %d)
-  ret i32 %r
-}
-"""
 
 
 class Words:
@@ -112,12 +90,8 @@ def module(functions: Mapping[str, Any]) -> Any:
 
 def build(functions: Mapping[str, Any], isa: Isa) -> Any:
     """TVM's module for the functions, which may call the helpers and take each other's addresses."""
-    addresses = "".join(
-        f"@{name} = external global i8\ndefine i64 @address_of.{name}() {{ ret i64 ptrtoint (ptr @{name} to i64) }}\n"
-        for name in functions
-    )
     name, first = next(iter(functions.items()))
-    imported = tirx.AttrStmt(0, "pragma_import_llvm", ir.StringImm(_HELPERS + addresses), first.body)
+    imported = tirx.AttrStmt(0, "pragma_import_llvm", ir.StringImm(helpers(functions)), first.body)
     whole = module({**functions, name: first.with_body(imported)})
     with _LOCK:
         target = tvm.target.Target(

@@ -17,7 +17,8 @@ from tvmdnn.lowering.layouts import resolve_activations
 from tvmdnn.schedules.choose import template_for
 from tvmdnn.schedules.index import Expr, int64
 from tvmdnn.schedules.isa import Isa
-from tvmdnn.schedules.step import SCRATCHPAD, Step
+from tvmdnn.schedules.stages import SCRATCHPAD
+from tvmdnn.schedules.step import Step
 from tvmdnn.schedules.template import Template
 from tvmdnn.schedules.versions import Knobs
 
@@ -30,11 +31,12 @@ class Plan:
         require_support(desc)
         self.isa = isa
         self._arguments = resolve_activations(desc)
-        self._templates = [template_for(stage, isa, threads) for stage in lower(desc, self._arguments).stages]
+        self.program = lower(desc, self._arguments)
+        self._templates = [template_for(stage, isa, threads) for stage in self.program.stages]
 
     @property
     def template(self) -> Template | None:
-        """The one whose knobs are tuned, unless there is nothing to compute. The others keep their defaults."""
+        """The one whose knobs are tuned, unless there is nothing to compute."""
         return self._templates[0] if self._templates else None
 
     def build(self, knobs: Mapping[str, object] | None = None, symbol: str = LOADED) -> Artifact:
@@ -82,7 +84,7 @@ class Plan:
         return llvm.machine_code(self._functions(knobs, LOADED)[0], self.isa, "s").decode()
 
     def _functions(self, knobs: Knobs, symbol: str) -> tuple[dict[str, Any], int]:
-        """The entry and a function for each stage's tasks. Stages run in turn, so they share the scratchpad."""
+        """The entry and a function for each stage's tasks. Stages take turns with the scratchpad."""
         entry = llvm.Words(self.isa, 1)
         (frame,) = entry.parameters
         functions, scratchpad_bytes = {}, 0
@@ -109,6 +111,6 @@ class Plan:
                 "tirx.call_extern", [ir.StringImm("load_pointer"), frame, int64(places[buffer])], ret_ty=kind
             )
 
-        step = Step(self.isa, tasks, task, pointer)
+        step = Step(self.isa, tasks, task, pointer, self.program.temporary_bytes)
         template.emit(step, knobs)
         return llvm.function([frame, task], step), step.scratch_bytes

@@ -41,7 +41,7 @@ CLOCK_MONOTONIC = 1
 
 
 def functions(isa: Isa, prefix: str) -> dict[str, Any]:
-    """`<prefix>_launch`, as `abi` describes it, and `int32_t <prefix>_stop(void *pool)`, which ends the threads."""
+    """`<prefix>_launch`, as in `abi`, and `int32_t <prefix>_stop(void *pool)`, which ends the threads."""
     return {
         f"{prefix}_launch": _launch(isa, prefix),
         f"{prefix}_stop": _stop(isa),

@@ -24,7 +24,7 @@ def lower(desc: Primitive, arguments: Mapping[str, MemoryDesc]) -> Program:
     """`arguments` gives each argument's layout. A problem with nothing to write has no stages."""
     if not any(own.size for own in desc.outputs.values()):
         return Program(())
-    stages = _LOWERINGS[type(desc)](desc, Operands(arguments))
-    return Program(
-        (*stages, *(stage for name in desc.outputs for stage in zero_padding(name, arguments[name])))
-    )
+    operands = Operands(arguments)
+    stages = _LOWERINGS[type(desc)](desc, operands)
+    padding = [stage for name in desc.outputs for stage in zero_padding(name, arguments[name])]
+    return Program((*stages, *padding), operands.temporary_bytes)

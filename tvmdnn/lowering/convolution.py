@@ -69,14 +69,14 @@ def gather_by_phase(dim: Dim) -> Walk:
 
 
 def convolution(desc: Convolution, operands: Operands) -> list[Stage]:
-    return [_filter(desc, operands, gather)]
+    return _filter(desc, operands, gather)
 
 
 def deconvolution(desc: Deconvolution, operands: Operands) -> list[Stage]:
-    return [_filter(desc, operands, gather_by_phase)]
+    return _filter(desc, operands, gather_by_phase)
 
 
-def _filter(desc: Filtering, operands: Operands, walk: Callable[[Dim], Walk]) -> Stage:
+def _filter(desc: Filtering, operands: Operands, walk: Callable[[Dim], Walk]) -> list[Stage]:
     rank = len(desc.kernel)
     before = [pair[0] for pair in desc.padding]
     geometry = zip(
@@ -97,4 +97,15 @@ def _filter(desc: Filtering, operands: Operands, walk: Callable[[Dim], Walk]) ->
     index = [image, group * filters + column, *(own.output for own in walks)]
     if desc.bias:
         value += operands.element("bias", index[1:2])
-    return finish(desc, operands, [*outer, *(axis for own in walks for axis in own.axes)], index, value)
+    axes = [*outer, *(axis for own in walks for axis in own.axes)]
+    dst = operands.descs["dst"]
+    if walk is gather or desc.stride[-1] == 1 or dst.digits[1][-1][1] == 1:
+        return [finish(desc, operands, axes, index, value)]
+    # A phase's outputs lie apart along the rows, and here along the channels too. Storing them one by one
+    # would cost more than computing them, so they go channels-last first, and are transposed whole.
+    sums = operands.temporary("sums", dst.with_tag("axb"))
+    points = axes_of(dst.dims)
+    return [
+        operands.stage(axes, (operands.element(sums, index), value)),
+        finish(desc, operands, points, variables(points), operands.element(sums, variables(points))),
+    ]

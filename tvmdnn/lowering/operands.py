@@ -9,8 +9,9 @@ from tvm import ir, te, tirx
 
 from tvmdnn.descriptors import MemoryDesc
 from tvmdnn.descriptors.tags import LETTERS
-from tvmdnn.schedules.index import Expr, int64
-from tvmdnn.schedules.stages import Stage, View
+from tvmdnn.schedules.index import Expr, ceil_div, int64
+from tvmdnn.schedules.isa import LINE
+from tvmdnn.schedules.stages import SCRATCHPAD, Stage, View
 
 #: The types that kernels read, and how they are stored.
 STORAGE = {"f32": "float32", "s8": "int8", "u8": "uint8", "boolean": "uint8"}
@@ -54,17 +55,25 @@ def real(value: float) -> Expr:
 class Operands:
     def __init__(self, descs: Mapping[str, MemoryDesc]) -> None:
         """An argument whose layout is `any` is left to the template."""
-        self.descs = descs
-        self._views = {
-            name: View(
-                name, desc.dims, STORAGE[desc.dtype], None if desc.is_any else desc.digits, desc.offset
-            )
-            for name, desc in descs.items()
-        }
-        self._tensors = {
-            name: te.placeholder([int64(size) for size in view.dims], view.dtype, name)
-            for name, view in self._views.items()
-        }
+        self.descs: dict[str, MemoryDesc] = {}
+        self.temporary_bytes = 0
+        self._views: dict[str, View] = {}
+        self._tensors: dict[str, Any] = {}
+        for name, desc in descs.items():
+            self._add(name, desc, name, desc.offset)
+
+    def temporary(self, name: str, desc: MemoryDesc) -> str:
+        """Make room in the scratchpad for an f32 tensor that passes between stages. Returns its name."""
+        self._add(name, desc, SCRATCHPAD, self.temporary_bytes // 4)
+        self.temporary_bytes += ceil_div(desc.nbytes, LINE) * LINE
+        return name
+
+    def _add(self, name: str, desc: MemoryDesc, buffer: str, offset: int) -> None:
+        self.descs[name] = desc
+        self._views[name] = View(
+            buffer, desc.dims, STORAGE[desc.dtype], None if desc.is_any else desc.digits, offset
+        )
+        self._tensors[name] = te.placeholder([int64(size) for size in desc.dims], STORAGE[desc.dtype], name)
 
     def __contains__(self, name: str) -> bool:
         return name in self.descs

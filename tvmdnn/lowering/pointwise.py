@@ -22,8 +22,8 @@ def clip(x: Expr, low: float, high: float) -> Expr:
     return tirx.Min(real(high), tirx.Max(real(low), x))
 
 
-def _libm(name: str, x: Expr) -> Expr:
-    return tirx.call_pure_extern("float32", name, x)
+def _libm(name: str, *args: Expr) -> Expr:
+    return tirx.call_pure_extern("float32", name, *args)
 
 
 def _logistic(x: Expr) -> Expr:
@@ -44,7 +44,7 @@ def _mish(x: Expr) -> Expr:
 
 def _pow(x: Expr, exponent: float) -> Expr:
     exact = {0: real(1), 1: x, 2: x * x, 3: x * x * x, -1: 1 / x, 0.5: tirx.sqrt(x), 1.5: x * tirx.sqrt(x)}
-    return exact[exponent] if exponent in exact else tirx.pow(x, real(exponent))
+    return exact[exponent] if exponent in exact else _libm("powf", x, real(exponent))
 
 
 def leaky(x: Expr, negative: Expr) -> Expr:

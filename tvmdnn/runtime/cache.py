@@ -1,4 +1,4 @@
-"""The object cache. Its files are disposable: checksummed, written atomically, private, and bounded in size."""
+"""The object cache. Its files are disposable: checksummed, written atomically, private and bounded."""
 
 import contextlib
 import functools
@@ -43,7 +43,7 @@ def compiler_version() -> str:
 
 
 def cached(identity: object, build: Callable[[], Artifact]) -> Artifact:
-    """The artifact stored under `identity`, which is anything that JSON can hold. A miss builds and stores it."""
+    """The artifact stored under `identity`, which JSON can hold. A miss builds and stores it."""
     key = hashlib.sha256(json.dumps([compiler_version(), identity], sort_keys=True).encode()).hexdigest()
     path = cache_dir() / "objects" / f"{key}.bin"
     if artifact := _read(path):

@@ -82,10 +82,10 @@ class Kernel:
         values = {name: check_argument(name, own, self._layouts[name]) for name, own in arrays.items()}
         if "weights" in values and "weights" in self._repacked:
             # Nobody sees the snapshot's layout, so the packing that each call would do can be done once.
-            open_weights = {"weights": self._layouts["weights"].with_tag("any")}
-            stated = {name: self._layouts[name] for name in ("src", "dst")}
-            packed = build(attrs.evolve(self.desc, **stated, **open_weights), self.target, None)
-            packed.desc, packed.origin = self.desc, self.origin
+            stated: dict[str, Any] = {name: self._layouts[name] for name in ("src", "dst")}
+            stated["weights"] = self._layouts["weights"].with_tag("any")
+            packed = build(attrs.evolve(self.desc, **stated), self.target)
+            packed.desc = self.desc
             return packed.bind(**self._bound, **values)
         bound = copy.copy(self)
         bound._bound = self._bound | {
@@ -195,7 +195,7 @@ def _allocator(name: str, desc: MemoryDesc, must_be_passed: bool) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _reorder(source: MemoryDesc, destination: MemoryDesc, target: Target) -> Kernel:
-    return build(Reorder(source, destination), target)
+    return build(Reorder(src=source, dst=destination), target)
 
 
 def _copy(source: Buffer, destination: Buffer, dtype: str, target: Target) -> None:

@@ -62,7 +62,7 @@ def _cpuinfo() -> dict[str, str]:
 
 def _runs_here(isa: Isa) -> bool:
     features = (_cpuinfo().get("flags") or _cpuinfo().get("Features", "")).split()
-    return isa.machine == platform.machine() and isa.features.issubset(features)
+    return isa.machine == platform.machine() and set(isa.features) <= set(features)
 
 
 @functools.cache
@@ -74,6 +74,6 @@ def host_isa() -> Isa:
 
 
 def host_model() -> str:
-    """This CPU, as tuning records name it. Cloud machines give many models one name, so the numbers follow."""
+    """This CPU, as tuning records name it. Clouds give many models one name, so the numbers follow."""
     numbers = "-".join(_cpuinfo()[field] for field in _MODEL_FIELDS if field in _cpuinfo())
     return f"{_cpuinfo().get('model name', platform.machine())} ({numbers})"

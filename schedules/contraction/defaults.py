@@ -1,0 +1,58 @@
+"""The schedules among which the untuned one is picked, argued from registers, lanes and the cache."""
+
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from tvmdnn.schedules.contraction import cost
+from tvmdnn.schedules.contraction.schedule import Schedule
+from tvmdnn.schedules.index import ceil_div
+
+#: A summed axis this short is unrolled whole.
+SHORT_AXIS = 7
+#: The share of the second-level cache that a panel may fill before it is cut into slabs.
+PANEL_SHARE = 0.6
+#: Rows of a matrix that the hardware prefetches side by side.
+STREAMS = 16
+MAX_PANELS = 128
+
+
+def heights(shape: Schedule) -> set[int]:
+    """The tallest tile that fits the registers, and one whose rows cannot evict each other from the cache."""
+    registers = shape.problem.isa.registers
+    # With no operand to broadcast, neighbouring taps share their loads, which stay in registers meanwhile.
+    if shape.problem.is_lanewise(shape.vector_axis):
+        registers = registers * 9 // 16
+    tallest = max(1, registers // shape.width)
+    while tallest > 1 and attrs.evolve(shape, rows=tallest).registers > registers:
+        tallest -= 1
+    return {min(rows, tallest, shape.row_axis.extent) for rows in (tallest, cost.CACHE_WAYS)}
+
+
+def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[int]) -> Iterator[Schedule]:
+    isa = tile.problem.isa
+    panel = tile.problem.steps * tile.panel_width * 4
+    is_reread = tile.row_tiles > 1 or tile.feed == "pack"
+    slabs = ceil_div(panel, int(isa.l2 * PANEL_SHARE)) if is_reread else 1
+    # Where a few rows use each weight, the wait for it is not hidden behind arithmetic.
+    streams = tile.row_axis.extent * tile.row_tiles <= 4 and panel * tile.column_tiles > isa.l2
+    tile = attrs.evolve(tile, slabs=slabs, unroll=_unroll(tile), prefetch="ahead" if streams else "none")
+    for tasks in task_counts:
+        tile = attrs.evolve(tile, tasks=tasks)
+        if tile.feed == "direct" and tile.row_tiles == 1 and cost.is_scattered(tile):
+            # Read the operand along its own rows, a few at a time, instead of down one panel.
+            panels = min(ceil_div(tile.column_tiles, tasks), MAX_PANELS)
+            tile = attrs.evolve(
+                tile, slabs=ceil_div(tile.problem.steps, STREAMS), panels=panels, prefetch="none"
+            )
+        for blocks in sorted({min(count, tile.row_tiles) for count in row_blocks}):
+            yield attrs.evolve(tile, row_blocks=blocks)
+
+
+def _unroll(tile: Schedule) -> int:
+    """Enough to hide the loop's own instructions. LLVM spills when it overlaps terms of a very full tile."""
+    isa, depth, sums = tile.problem.isa, tile.problem.depth, tile.rows * tile.width
+    is_full = tile.registers >= isa.registers - isa.registers // 32
+    if depth and depth[-1].extent <= SHORT_AXIS and (not is_full or isa.registers > 16):
+        return depth[-1].extent
+    return 1 if is_full or sums >= 24 else 2 if sums >= 12 else 4
