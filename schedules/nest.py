@@ -12,6 +12,7 @@ from tvmdnn.schedules.formula import Formula, Reader
 from tvmdnn.schedules.index import Index, Values, Variable, axis
 from tvmdnn.schedules.stages import Stage
 
+MAX_TAILS = 3
 COPY = Formula((("leaf", (), 0),), (0,), ())
 
 
@@ -40,17 +41,20 @@ class Nest:
         sources = tuple(source and source.substitute(values) for source in self.sources)
         return Nest(tuple(axes), self.formula, sources, tuple(own.substitute(values) for own in self.targets))
 
-    def along_blocks(self) -> Iterator[Nest]:
+    def along_blocks(self, tails: int = MAX_TAILS) -> Iterator[Nest]:
         """Nests that cover this one, with axes split along the operands' blocks and joined where dense.
 
-        An axis that ends inside a block gives two: the whole blocks, and the rest.
+        An axis that ends inside a block gives two: the whole blocks, and the rest. Since that doubles
+        the code, only `tails` such axes are split, and further ones are divided at run time.
         """
         cuts = (
             (own, block)
             for access in self.accesses
             for own in self.axes
             for block in access.blocks(own)
-            if block < own.extent and any(term.a == own.index for term in access.offset.derived())
+            if block < own.extent
+            and (tails or not own.extent % block)
+            and any(term.a == own.index for term in access.offset.derived())
         )
         if not (cut := next(cuts, None)):
             yield self.rewritten(*merge_axes(self.axes, self.accesses))
@@ -64,4 +68,6 @@ class Nest:
                 ]
                 outer, inner = (part.index if part.extent > 1 else Index() for part in parts)
                 axes = [own for own in (*self.axes, *parts) if own is not whole and own.extent > 1]
-                yield from self.rewritten(axes, {whole: outer * block + inner + first}).along_blocks()
+                yield from self.rewritten(axes, {whole: outer * block + inner + first}).along_blocks(
+                    tails - bool(rest)
+                )

@@ -42,6 +42,7 @@ def test_common_layouts_with_default_knobs(line, tag):
         "--conv --dir=FWD_I mb1ic2oc5ih2kh7ph3",
         "--deconv --dir=FWD_I mb1ic4oc4iw5ow27kw3sw4dw1pw-3",
         "--deconv --dir=FWD_I mb1ic3oc2ih3oh48kh16sh16ph0",
+        "--reorder --stag=ABCDEFGH2a2b2c2d2e2f2g2h --dtag=HGFEDCBA2h2g2f2e2d2c2b2a 3x3x3x3x3x3x3x3",
         "--matmul 1x1:1x1",
         "--matmul --stag=ab --wtag=ab 1x100003:100003x1",
         "--matmul --wtag=ab 13x9001:9001x70",

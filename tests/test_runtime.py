@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import tvmdnn as dnn
+from tvmdnn.descriptors.dtypes import DATA_TYPES
 from tvmdnn.runtime import cache
+from tvmdnn.runtime.kernel import build
 
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((70, 48), np.float32), RNG.standard_normal((48, 40), np.float32)
@@ -98,6 +100,10 @@ def test_large_arrays_are_reordered_both_ways():
         ({"src": X.ctypes.data, "weights": W}, "src must be an array"),
         ({"src": None, "weights": W}, "src must be an array"),
         ({"src": X, "weights": W, "dst": read_only(X[:, :40])}, "read-only"),
+        (
+            {"src": X, "weights": W, "dst": np.ndarray((70, 40), "f", bytearray(500), 0, (4, 4))},
+            "elements overlap",
+        ),
         ({"src": X, "weights": W, "dst": X.ravel()[8 : 8 + 2800].reshape(70, 40)}, "dst overlaps src"),
     ],
 )
@@ -222,3 +228,28 @@ def test_the_cache_is_bounded_and_optional(cache_dir, monkeypatch, caplog):
     monkeypatch.setenv("TVMDNN_CACHE_DIR", os.devnull)
     assert cache.cached(0, lambda: cache.Artifact(b"code")).code == b"code"
     assert "cannot cache" in caplog.text
+
+
+def test_bind_keeps_tuned_knobs_when_it_hoists_the_packing():
+    desc = dnn.parse("--matmul --wtag=ba 70x48:48x40")
+    default = dnn.compile(desc)
+    knobs = default.knobs | {"vector_axis": "n", "row_axis": "m", "feed": "pack", "rows": 2, "columns": 16}
+    tuned = build(desc, default.target, knobs)
+    tuned.origin = "a record"
+    layer = copy.deepcopy(tuned.bind(weights=W))
+    assert (layer.origin, layer.knobs) == ("a record", tuned.knobs | {"feed": "direct"})
+    close(layer(src=X))
+
+
+@pytest.mark.parametrize("dtype", [name for name, row in DATA_TYPES.items() if row.bits >= 8])
+def test_memory_holds_every_whole_byte_type(dtype):
+    assert np.asarray(dnn.Memory(dnn.MemoryDesc((3,), dtype, "A2a"), [1, 1, 1])).tolist() == [1, 1, 1]
+
+
+def test_memory_rounds_and_saturates_integers():
+    def stored(dtype, values):
+        return np.asarray(dnn.Memory(dnn.MemoryDesc((len(values),), dtype), values)).tolist()
+
+    assert stored("s8", [0.5, 1.5, -6.7, 300, -200, np.nan]) == [0, 2, -7, 127, -128, 0]
+    assert stored("u8", [-1, 256, 7]) == [0, 255, 7]
+    assert stored("s64", [1e30, -np.inf]) == [2**63 - 1, -(2**63)]

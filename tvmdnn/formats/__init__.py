@@ -37,6 +37,8 @@ def read(source: str, overrides: Overrides = Overrides()) -> Iterator[Problem]: 
 
 def parse(line: str) -> Primitive:
     """The descriptor of a benchdnn line that holds exactly one problem."""
+    if not isinstance(line, str):
+        raise InvalidArgument(f"a benchdnn line is a string, not {line!r}")
     problems = list(itertools.islice(Reader(Overrides()).problems(tokens.of_line(line)), 2))
     if len(problems) != 1:
         raise InvalidArgument(

@@ -26,13 +26,20 @@ def check_argument(name: str, value: Any, desc: MemoryDesc, written: bool = Fals
     if written and isinstance(buffer, np.ndarray):
         if not buffer.flags.writeable:
             raise InvalidArgument(f"{name} is an output, but the array is read-only")
-        if buffer.size and any(
-            stride == 0 and size > 1 for size, stride in zip(buffer.shape, buffer.strides, strict=True)
-        ):
+        if buffer.size and _overlaps_itself(buffer):
             raise InvalidArgument(
-                f"{name} is an output, but its elements overlap: its strides are {buffer.strides}"
+                f"{name} is an output, but with strides {buffer.strides} its elements overlap"
             )
     return buffer
+
+
+def _overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
 
 
 def describe(buffer: Buffer, dtype: str) -> MemoryDesc | None:

@@ -81,12 +81,7 @@ class Kernel:
         self._check_names(arrays, self.inputs, "bind")
         values = {name: check_argument(name, own, self._layouts[name]) for name, own in arrays.items()}
         if "weights" in values and "weights" in self._repacked:
-            # Nobody sees the snapshot's layout, so the packing that each call would do can be done once.
-            stated: dict[str, Any] = {name: self._layouts[name] for name in ("src", "dst")}
-            stated["weights"] = self._layouts["weights"].with_tag("any")
-            packed = build(attrs.evolve(self.desc, **stated), self.target)
-            packed.desc = self.desc
-            return packed.bind(**self._bound, **values)
+            return self._with_open_weights().bind(**self._bound, **values)
         bound = copy.copy(self)
         bound._bound = self._bound | {
             name: self._converted(own, self._layouts[name]) for name, own in values.items()
@@ -96,6 +91,22 @@ class Kernel:
             bound._bound[name].address if name in bound._bound else None for name in self._layouts
         ]
         return bound
+
+    def _with_open_weights(self) -> Kernel:
+        """Nobody sees a snapshot's layout, so the packing that each call would do can be done once."""
+        stated: dict[str, Any] = {name: self._layouts[name] for name in ("src", "dst")}
+        desc = attrs.evolve(self.desc, **stated | {"weights": self._layouts["weights"].with_tag("any")})
+        try:
+            kernel = build(desc, self.target, None if self.origin == "default" else self.knobs)
+            kernel.origin = self.origin
+        except InvalidArgument:  # The tuned knobs name an axis that only the stated layout has.
+            kernel = build(desc, self.target)
+        kernel.desc = self.desc
+        return kernel
+
+    def __deepcopy__(self, memo: object) -> Kernel:
+        """A kernel never changes, so a copy of a model that holds one can share it."""
+        return self
 
     def __call__(self, **arrays: Any) -> Any:
         arguments, places, from_torch = self._preset.copy(), self._places, False

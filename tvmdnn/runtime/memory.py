@@ -53,7 +53,9 @@ class Memory:
         """A view of the elements and their padding, with an axis for each digit of the layout."""
         digits = [digit for dim in self.desc.digits for digit in dim]
         shape, strides = [size for size, _ in digits], [stride * self.raw.itemsize for _, stride in digits]
-        return np.lib.stride_tricks.as_strided(self.raw[self.desc.offset :], shape, strides)
+        return np.ndarray(
+            shape, self.dtype, self.raw.view(np.uint8), self.desc.offset * self.raw.itemsize, strides
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False and self.desc.blocks:
@@ -62,12 +64,17 @@ class Memory:
         return np.array(values, dtype, copy=copy)
 
     def write(self, values: Any) -> None:
-        """Replace the logical values, and zero the padding."""
-        values = as_numpy("values", values) if is_torch(values) else np.asarray(values)
+        """Replace the logical values, and zero the padding. Integers round to nearest even, and saturate."""
+        try:
+            values = as_numpy("values", values) if is_torch(values) else np.asarray(values)
+        except ValueError as error:
+            raise InvalidArgument(f"values are not an array: {error}") from None
         if values.shape != self.shape:
             raise InvalidArgument(f"values have shape {values.shape}, but {self!r} needs {self.shape}")
         if values.dtype.kind in "OSUc":
             raise InvalidArgument(f"values must be real numbers, not {values.dtype}")
+        if DATA_TYPES[self.desc.dtype].is_integer and self.dtype.kind != "b" and values.dtype != self.dtype:
+            values = _saturated(values, self.dtype)
         if self.desc.padded_dims != self.shape:
             values = np.pad(
                 values,
@@ -90,3 +97,13 @@ class Memory:
         view.raw = self.raw
         view._describe(desc)
         return view
+
+
+def _saturated(values: Array, dtype: np.dtype[Any]) -> Array:
+    limits = np.iinfo(dtype)
+    if values.dtype.kind not in "iu":
+        values = np.rint(np.nan_to_num(values.astype(np.float64)))
+    low, high = values <= limits.min, values >= limits.max
+    result = np.where(low | high, 0, values).astype(dtype)
+    result[low], result[high] = limits.min, limits.max
+    return result
