@@ -34,19 +34,12 @@ class Filtering(Weighted):
         return self.weights.dims[2 - self.src.rank :]
 
     def _complete(self) -> None:
-        src, weights, rank = self.src.dims, self.weights.dims, self.src.rank - 2
-        if not 1 <= rank <= 3:
-            raise InvalidArgument(f"src must be (N, C) and 1 to 3 spatial dims, not {src}")
+        src, weights, rank = self.src.dims, self.weights.dims, windows.spatial_rank(self.src)
         if len(weights) - len(src) not in (0, 1):
             raise InvalidArgument(
                 f"weights {weights} must have the rank of src {src}, or one more with groups"
             )
-        settle(
-            self,
-            stride=windows.positive_per_dim(self.stride, "stride", rank),
-            dilation=windows.positive_per_dim(self.dilation, "dilation", rank),
-            padding=windows.padding_per_dim(self.padding, rank),
-        )
+        windows.settle_window(self, self.src)
         filters, channels = (self.groups * size for size in weights[-rank - 2 : -rank])
         if channels != src[1]:
             raise InvalidArgument(
@@ -66,14 +59,6 @@ class Filtering(Weighted):
     def _complete_dst(self, filters: int, spans: tuple[int, ...]) -> None:
         raise NotImplementedError
 
-    def _infer_dst(self, filters: int, spatial: tuple[int, ...]) -> None:
-        if any(size < min(1, own) for size, own in zip(spatial, self.src.dims[2:], strict=True)):
-            raise InvalidArgument(
-                f"filter {self.kernel} with dilation {self.dilation} and padding {self.padding} "
-                f"leaves no output for src {self.src.dims}"
-            )
-        self._infer("dst", (self.src.dims[0], filters, *spatial), self.src.dtype)
-
 
 @attrs.frozen
 class Convolution(Filtering):
@@ -82,11 +67,9 @@ class Convolution(Filtering):
     kind = "convolution"
 
     def _complete_dst(self, filters: int, spans: tuple[int, ...]) -> None:
-        sizes, before = self.src.dims[2:], [pair[0] for pair in self.padding]
-        counts = windows.positions(sizes, spans, self.stride, self.padding)
-        self._infer_dst(filters, counts)
-        fitted = windows.fitted_padding(sizes, counts, spans, self.stride, before)
-        settle(self, padding=windows.evened_padding(fitted, self.stride))
+        counts, padding = windows.slide(self.src, spans, self.stride, self.padding)
+        self._infer("dst", (self.src.dims[0], filters, *counts), self.src.dtype)
+        settle(self, padding=padding)
 
 
 @attrs.frozen
@@ -109,5 +92,6 @@ class Deconvolution(Filtering):
             and windows.positions(stated, spans, self.stride, self.padding) == counts
         ):
             sizes = stated
-        self._infer_dst(filters, sizes)
+        windows.require_output(self.src, sizes, spans, self.padding)
+        self._infer("dst", (self.src.dims[0], filters, *sizes), self.src.dtype)
         settle(self, padding=windows.fitted_padding(sizes, counts, spans, self.stride, before))

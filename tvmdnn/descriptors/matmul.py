@@ -2,21 +2,19 @@
 
 import attrs
 
-from tvmdnn.descriptors.fields import settle
+from tvmdnn.descriptors.fields import checked, choice, settle
 from tvmdnn.descriptors.memory import MemoryDesc
-from tvmdnn.descriptors.primitive import Primitive, broadcast_dims, check_broadcast, tensor
+from tvmdnn.descriptors.primitive import Primitive, Tensors, broadcast_dims, check_broadcast, tensor
 from tvmdnn.descriptors.weighted import Weighted
 from tvmdnn.errors import InvalidArgument
 
 
 @attrs.frozen
-class Matmul(Primitive):
+class Product(Primitive):
     """`dst[..., m, n] = sum_k src[..., m, k] * weights[..., k, n] + bias`.
 
     Batch dims of size 1 broadcast, and so does any dim of the bias. A transposed operand is a layout.
     """
-
-    kind = "matmul"
 
     src: MemoryDesc = tensor()
     weights: MemoryDesc = tensor()
@@ -37,8 +35,47 @@ class Matmul(Primitive):
             check_broadcast("bias", self.bias, self.dst.dims)
             settle(self, bias=self.bias.with_tag("abx") if self.bias.is_any else self.bias)
 
-    def _tensors(self) -> tuple[dict[str, MemoryDesc | None], dict[str, MemoryDesc | None]]:
-        return {"src": self.src, "weights": self.weights, "bias": self.bias}, {"dst": self.dst}
+    @property
+    def summed_operand(self) -> str | None:
+        """The operand whose sums over k are the output `reduce`, which keeps its rank."""
+        raise NotImplementedError
+
+    def _tensors(self) -> tuple[Tensors, Tensors]:
+        src, weights = self.src.dims, self.weights.dims
+        dims = {"src": (*src[:-1], 1), "weights": (*weights[:-2], 1, weights[-1])}.get(
+            self.summed_operand or ""
+        )
+        sums = MemoryDesc(dims, self.dst.dtype) if dims else None
+        return {"src": self.src, "weights": self.weights, "bias": self.bias}, {
+            "dst": self.dst,
+            "reduce": sums,
+        }
+
+
+@attrs.frozen
+class Matmul(Product):
+    """A `Product`. `reduce` may name `src` or `weights`, to have their sums over k too."""
+
+    kind = "matmul"
+
+    reduce: str | None = checked(choice, ("src", "weights"), default=None, kw_only=True)
+
+    @property
+    def summed_operand(self) -> str | None:
+        return self.reduce
+
+
+@attrs.frozen
+class Gemm(Product):
+    """A `Product` in which `sum_ab` may ask for the sum of each row of src, or each column of the weights."""
+
+    kind = "gemm"
+
+    sum_ab: str = checked(choice, ("none", "a_row", "b_col"), default="none", kw_only=True)
+
+    @property
+    def summed_operand(self) -> str | None:
+        return {"a_row": "src", "b_col": "weights"}.get(self.sum_ab)
 
 
 @attrs.frozen

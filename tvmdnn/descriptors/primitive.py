@@ -17,6 +17,9 @@ from tvmdnn.errors import InvalidArgument
 
 FORWARD = ("forward_inference", "forward_training")
 
+#: Arguments by name. None marks one that is absent.
+Tensors = dict[str, MemoryDesc | None]
+
 
 def tensor(*, optional: bool = False) -> Any:
     """A field that holds a memory descriptor."""
@@ -53,8 +56,8 @@ class Primitive:
         """Check the kind's own rules, and infer the fields that were left out."""
         raise NotImplementedError
 
-    def _tensors(self) -> tuple[dict[str, MemoryDesc | None], dict[str, MemoryDesc | None]]:
-        """The kind's own inputs and outputs, in order. None marks one that is absent."""
+    def _tensors(self) -> tuple[Tensors, Tensors]:
+        """The kind's own inputs and outputs, in order."""
         raise NotImplementedError
 
     def __str__(self) -> str:
@@ -130,6 +133,49 @@ class Primitive:
             settle(self, **{field: MemoryDesc(dims, dtype, "any")})
         elif given.dims != tuple(dims):
             raise InvalidArgument(f"{field} has dims {given.dims}, but this {self.kind} needs {tuple(dims)}")
+
+
+@attrs.frozen
+class Unary(Primitive):
+    """A kind that makes dst of src alone. Backward, each gradient has the descriptor of its tensor."""
+
+    in_place: ClassVar[tuple[tuple[str, str], ...]] = (("src", "dst"), ("diff_dst", "diff_src"))
+
+    src: MemoryDesc = tensor()
+    dst: MemoryDesc = tensor(optional=True)
+    direction: str = directions("backward_data")
+
+    def _complete(self) -> None:
+        self._infer("dst", self.src.dims, self.src.dtype)
+
+    def _saved(self) -> Tensors:
+        """What the gradient needs of the forward pass."""
+        return {"src": self.src}
+
+    def _tensors(self) -> tuple[Tensors, Tensors]:
+        if self.is_forward:
+            return {"src": self.src}, {"dst": self.dst}
+        return {**self._saved(), "diff_dst": self.dst}, {"diff_src": self.src}
+
+    def _with_workspace(self, inputs: Tensors, outputs: Tensors, dtype: str) -> tuple[Tensors, Tensors]:
+        """Add a tensor of dst's dims, which training passes from the forward to the backward direction."""
+        workspace: Tensors = {"workspace": MemoryDesc(self.dst.dims, dtype, "any")}
+        if self.is_forward:
+            return inputs, outputs | (workspace if self.direction == "forward_training" else {})
+        return inputs | workspace, outputs
+
+    @cached_property
+    def workspace_owner(self) -> str:
+        """A key that the directions of one problem share, whatever their layouts."""
+        open_layouts = {"src": self.src.with_tag("any"), "dst": self.dst.with_tag("any")}
+        return attrs.evolve(self, direction="forward_training", attr=Attr(), **open_layouts).key  # type: ignore[arg-type]
+
+
+def checked_axis(axis: int, tensor: MemoryDesc) -> int:
+    """A negative axis counts from the end."""
+    if not -tensor.rank <= axis < tensor.rank:
+        raise InvalidArgument(f"axis {axis} is not one of the dims of {tensor.dims}")
+    return axis % tensor.rank
 
 
 def check_broadcast(name: str, desc: MemoryDesc, dims: tuple[int, ...]) -> None:

@@ -11,15 +11,18 @@ _PERMISSIONS = ("fpmath", "fpmath_apply_to_int", "accumulation")
 
 def require_support(desc: Primitive) -> None:
     """Raise `Unsupported`, with the reason, unless tvmdnn can compile the descriptor."""
-    if not desc.is_forward:
-        raise Unsupported(f"{desc.kind} runs in the forward directions only")
     for field in Attr.__attrs_attrs__:
         if field.name not in ("post_ops", *_PERMISSIONS) and getattr(desc.attr, field.name) != field.default:
             raise Unsupported(f"there are no kernels with the attribute {field.name}")
     for name, own in (desc.inputs | desc.outputs).items():
-        if own.dtype != "f32" and not name.endswith(("src_2", "_condition")):
+        if own.dtype != "f32" and not holds_flags(desc, name):
             raise Unsupported(f"{name} is {own.dtype}, and there are kernels for f32 only")
     if any(isinstance(op, post_ops.Sum) and op.dtype not in (None, "f32") for op in desc.attr.post_ops):
         raise Unsupported("a sum post-op can read dst as f32 only")
     if getattr(desc, "algorithm", None) == "winograd":
         raise Unsupported("there are no Winograd kernels; 'auto' and 'direct' convolve directly")
+
+
+def holds_flags(desc: Primitive, name: str) -> bool:
+    """Whether an argument is integer whatever the data's type: a condition or a workspace."""
+    return name.endswith(("workspace", "_condition")) or (desc.kind, name) == ("binary", "src_2")

@@ -4,7 +4,7 @@ import attrs
 
 from tvmdnn.descriptors.fields import settle
 from tvmdnn.descriptors.memory import MemoryDesc
-from tvmdnn.descriptors.primitive import Primitive, directions, tensor
+from tvmdnn.descriptors.primitive import Primitive, Tensors, directions, tensor
 
 
 @attrs.frozen
@@ -24,7 +24,7 @@ class Weighted(Primitive):
             self._infer("bias", self.dst.dims[1:2], self.dst.dtype)
             settle(self, bias=self.bias.with_tag("a") if self.bias.is_any else self.bias)
 
-    def _tensors(self) -> tuple[dict[str, MemoryDesc | None], dict[str, MemoryDesc | None]]:
+    def _tensors(self) -> tuple[Tensors, Tensors]:
         if self.direction == "backward_data":
             return {"diff_dst": self.dst, "weights": self.weights}, {"diff_src": self.src}
         if self.direction == "backward_weights":

@@ -4,7 +4,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from tvmdnn.descriptors.fields import integers, sequence
+from tvmdnn.descriptors.fields import integers, sequence, settle
+from tvmdnn.descriptors.memory import MemoryDesc
 from tvmdnn.errors import InvalidArgument
 
 #: (before, after) for each spatial dim.
@@ -65,3 +66,47 @@ def evened_padding(fitted: Padding, stride: Sequence[int]) -> Padding:
     """Padding that no window reaches changes nothing: of the equal choices, take the most symmetric."""
     dims = zip(fitted, stride, strict=True)
     return tuple((before, min(max(before, after), after + step - 1)) for (before, after), step in dims)
+
+
+def spatial_rank(src: MemoryDesc) -> int:
+    if not 3 <= src.rank <= 5:
+        raise InvalidArgument(f"src must be (N, C) and 1 to 3 spatial dims, not {src.dims}")
+    return src.rank - 2
+
+
+def settle_window(descriptor: Any, src: MemoryDesc, *others: str) -> None:
+    """Give a descriptor's stride, dilation, padding and `others` one value for each spatial dim."""
+    rank = spatial_rank(src)
+    steps = {
+        name: positive_per_dim(getattr(descriptor, name), name, rank)
+        for name in ("stride", "dilation", *others)
+    }
+    settle(descriptor, **steps, padding=padding_per_dim(descriptor.padding, rank))
+
+
+def slide(
+    src: MemoryDesc, spans: Sequence[int], stride: Sequence[int], padding: Padding
+) -> tuple[tuple[int, ...], Padding]:
+    """The number of windows along each spatial dim, and the padding in its canonical form."""
+    sizes = src.dims[2:]
+    counts = positions(sizes, spans, stride, padding)
+    require_output(src, counts, spans, padding)
+    fitted = fitted_padding(sizes, counts, spans, stride, [pair[0] for pair in padding])
+    return counts, evened_padding(fitted, stride)
+
+
+def require_output(src: MemoryDesc, sizes: Sequence[int], spans: Sequence[int], padding: Padding) -> None:
+    if any(size < min(1, own) for size, own in zip(sizes, src.dims[2:], strict=True)):
+        raise InvalidArgument(
+            f"a window that spans {spans} with padding {padding} leaves no output for src {src.dims}"
+        )
+
+
+def misses(size: int, count: int, taps: int, stride: int, dilation: int, padding: tuple[int, int]) -> bool:
+    """Whether one of a dim's windows has no tap inside the input."""
+    first, last = -padding[0], (count - 1) * stride - padding[0]
+    if count and (first + (taps - 1) * dilation < 0 or last >= size):
+        return True
+    # Taps further apart than the input is long may straddle it. Where they fall repeats with the dilation.
+    starts = range(first, min(last + 1, 0), stride)[:dilation]
+    return dilation > size and any(start % dilation >= size for start in starts)
