@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -33,12 +34,22 @@ def install() -> None:
     STAMP.write_text(wanted)
 
 
+def switch_python() -> None:
+    """Start again under the Python of .python-version, the newest for which every dependency has a wheel."""
+    wanted = (ROOT / ".python-version").read_text().strip()
+    if sysconfig.get_python_version() == wanted:
+        return
+    found = shutil.which(f"python{wanted}")
+    if not found:
+        sys.exit(f"tvmdnn needs Python {wanted}, and there is no python{wanted} on the PATH.")
+    os.execv(found, [found, *sys.argv])
+
+
 def main() -> None:
     command = sys.argv[1:]
     if not command:
         sys.exit(__doc__)
-    if sys.version_info < (3, 11):  # noqa: UP036  # This script runs before anything checks the version.
-        sys.exit("tvmdnn needs Python 3.11 or later.")
+    switch_python()
     install()
     os.environ["VIRTUAL_ENV"] = str(VENV)
     os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), *os.get_exec_path()])

@@ -61,7 +61,7 @@ def accepts(rejected: object) -> bool:
         return False
     try:
         peer.create("primitive", "primitive_create", primitive_desc(peer, rejected))
-    except (Declined, InvalidArgument):
+    except Declined, InvalidArgument:
         return False
     return True
 

@@ -28,7 +28,7 @@ class Item:
     #: The INPUT that it came from.
     source: str
     #: Its kernel, and the threads that it was compiled for, if the INPUT is an exported folder.
-    exported: "Exported | None" = None
+    exported: Exported | None = None
     threads: int | None = None
 
     @property

@@ -65,7 +65,7 @@ class Options:
         return Overrides(self.driver, self.mb, self.alg, self.layout)
 
     @functools.cached_property
-    def target(self) -> "Target":
+    def target(self) -> Target:
         from tvmdnn.runtime.target import Target
 
         first, *others = dict.fromkeys(Target.of(name, self.threads) for name in self.targets or ["native"])

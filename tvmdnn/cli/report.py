@@ -28,7 +28,7 @@ class Outcome:
     details: str = ""
 
     @staticmethod
-    def of(fault: str | None, fields: Mapping[str, Any], details: str = "") -> "Outcome":
+    def of(fault: str | None, fields: Mapping[str, Any], details: str = "") -> Outcome:
         return Outcome("failed" if fault else "ok", fault, fields, details)
 
 

@@ -44,7 +44,7 @@ def float32(value: object, name: str) -> float:
         raise InvalidArgument(f"{name} must be a number, not {value!r}")
     try:
         bits = struct.pack("<f", value)
-    except (OverflowError, struct.error):
+    except OverflowError, struct.error:
         raise InvalidArgument(f"{name} is {value}, which is beyond the range of f32") from None
     exact: float = struct.unpack("<f", bits)[0] + 0.0  # The sum turns -0 into 0, which it equals.
     if exact == 0 or math.isinf(exact):
@@ -72,7 +72,7 @@ def checked(
 ) -> Any:
     """A field that holds `convert(value, its name, *details)`. It may be None only if that is its default."""
 
-    def converter(value: object, field: "attrs.Attribute[Any]") -> Any:
+    def converter(value: object, field: attrs.Attribute[Any]) -> Any:
         return None if value is None and default is None else convert(value, field.name, *details)
 
     return attrs.field(

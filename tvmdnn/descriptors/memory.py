@@ -117,11 +117,11 @@ class MemoryDesc:
             span = self.offset + 1 + sum((size - 1) * stride for dim in self.digits for size, stride in dim)
         return -(-span * DATA_TYPES[self.dtype].bits // 8)
 
-    def with_tag(self, tag: str) -> "MemoryDesc":
+    def with_tag(self, tag: str) -> MemoryDesc:
         """The same tensor, laid out afresh."""
         return MemoryDesc(self.dims, self.dtype, tag)
 
-    def permute(self, axes: Sequence[int]) -> "MemoryDesc":
+    def permute(self, axes: Sequence[int]) -> MemoryDesc:
         """A view whose dim `i` is this tensor's dim `axes[i]`, as in `numpy.transpose`."""
         axes = integers(axes, "axes")
         if sorted(axes) != list(range(self.rank)):
@@ -131,7 +131,7 @@ class MemoryDesc:
             return MemoryDesc(dims, self.dtype, "any")
         return self._view(dims, [self.digits[axis] for axis in axes], self.offset)
 
-    def reshape(self, dims: Sequence[int]) -> "MemoryDesc":
+    def reshape(self, dims: Sequence[int]) -> MemoryDesc:
         """A view with the same elements in row-major order, where the layout can express it."""
         target = MemoryDesc(dims, self.dtype, "any" if self.is_any else "abx")
         if target.size != self.size:
@@ -145,7 +145,7 @@ class MemoryDesc:
             )
         return self._view(target.dims, digits, self.offset)
 
-    def submemory(self, dims: Sequence[int], offsets: Sequence[int]) -> "MemoryDesc":
+    def submemory(self, dims: Sequence[int], offsets: Sequence[int]) -> MemoryDesc:
         """A view of the box of `dims` that starts at `offsets`. It may not cut through a block."""
         dims, offsets = integers(dims, "dims"), integers(offsets, "offsets")
         if not len(dims) == len(offsets) == self.rank:
@@ -165,7 +165,7 @@ class MemoryDesc:
             offset += start // block * stride
         return self._view(dims, digits, offset)
 
-    def _view(self, dims: Sequence[int], digits: Sequence[Digits], offset: int) -> "MemoryDesc":
+    def _view(self, dims: Sequence[int], digits: Sequence[Digits], offset: int) -> MemoryDesc:
         inner = sorted((-stride, dim, size) for dim, own in enumerate(digits) for size, stride in own[1:])
         return MemoryDesc(
             dims,

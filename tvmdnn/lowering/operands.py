@@ -24,7 +24,7 @@ class Axis:
     iterator: Any
 
     @staticmethod
-    def named(name: str, extent: int, summed: bool = False) -> "Axis":
+    def named(name: str, extent: int, summed: bool = False) -> Axis:
         kind = tirx.IterVar.CommReduce if summed else tirx.IterVar.DataPar
         return Axis(tirx.IterVar(ir.Range(int64(0), int64(extent)), tirx.Var(name, "int64"), kind))
 

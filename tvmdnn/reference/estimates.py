@@ -37,11 +37,11 @@ class Estimate:
     undecided: Array
 
     @classmethod
-    def exactly(cls, value: Array) -> "Estimate":
+    def exactly(cls, value: Array) -> Estimate:
         return cls(value, value, value, np.zeros(value.shape, bool))
 
     @classmethod
-    def around(cls, value: Array, error: Array) -> "Estimate":
+    def around(cls, value: Array, error: Array) -> Estimate:
         return cls.exactly(value).through(lambda x: x, lambda x, y: error)
 
     def through(
@@ -49,7 +49,7 @@ class Estimate:
         function: Callable[[Array], Array],
         error: Callable[[Array, Array], Array] | None = None,
         turns: Sequence[float | Array] = (),
-    ) -> "Estimate":
+    ) -> Estimate:
         """The estimate of `function`, which f32 evaluates within `error(x, y)`, or exactly.
 
         The function's extremes over a range must lie at its ends or at one of `turns`.
@@ -68,7 +68,7 @@ class Estimate:
         settled = (np.isfinite(low) & np.isfinite(high)) | (low == high) | np.isnan(high)
         return Estimate(_overflowed(results[0]), low, high, self.undecided | ~settled)
 
-    def undecided_at(self, places: Array) -> "Estimate":
+    def undecided_at(self, places: Array) -> Estimate:
         return attrs.evolve(self, undecided=self.undecided | places)
 
     def bound(self) -> Array:

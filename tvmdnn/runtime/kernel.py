@@ -131,7 +131,7 @@ class Kernel:
             arguments[-1] = result.address if type(result) is Memory else result
         try:
             refused = self._entry.run(*arguments)
-        except (BufferError, TypeError, ValueError):  # DLPack cannot carry one of the arrays as it is.
+        except BufferError, TypeError, ValueError:  # DLPack cannot carry one of the arrays as it is.
             refused = True
         if refused:
             self._run_converting(arrays | {self._output: result})

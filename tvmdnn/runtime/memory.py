@@ -83,16 +83,16 @@ class Memory:
         elements = self.elements
         elements[...] = values.reshape(elements.shape)
 
-    def permute(self, axes: Sequence[int]) -> "Memory":
+    def permute(self, axes: Sequence[int]) -> Memory:
         return self._view(self.desc.permute(axes))
 
-    def reshape(self, dims: Sequence[int]) -> "Memory":
+    def reshape(self, dims: Sequence[int]) -> Memory:
         return self._view(self.desc.reshape(dims))
 
-    def submemory(self, dims: Sequence[int], offsets: Sequence[int]) -> "Memory":
+    def submemory(self, dims: Sequence[int], offsets: Sequence[int]) -> Memory:
         return self._view(self.desc.submemory(dims, offsets))
 
-    def _view(self, desc: MemoryDesc) -> "Memory":
+    def _view(self, desc: MemoryDesc) -> Memory:
         view = object.__new__(Memory)
         view.raw = self.raw
         view._describe(desc)

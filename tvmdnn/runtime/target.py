@@ -22,7 +22,7 @@ class Target:
     threads: int
 
     @staticmethod
-    def of(name: str | None = None, threads: int | None = None) -> "Target":
+    def of(name: str | None = None, threads: int | None = None) -> Target:
         """By default, the best row that this CPU runs, on all the cores that this process may use."""
         name = "native" if name is None else choice(name, "target", ["native", *ISAS, *ALIASES])
         threads = _default_threads() if threads is None else integer(threads, "threads")

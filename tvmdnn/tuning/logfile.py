@@ -23,7 +23,7 @@ LOCK_SECONDS = 10
 log = logging.getLogger("tvmdnn")
 
 
-def _positive(record: object, field: "attrs.Attribute[Any]", value: float) -> None:
+def _positive(record: object, field: attrs.Attribute[Any], value: float) -> None:
     if not 0 < value < math.inf:
         raise ValueError(f"{field.name} is {value}")
 
@@ -65,7 +65,7 @@ def append(path: Path, record: Record) -> None:
 def contents(path: Path) -> bytes:
     try:
         return path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return b""
     except OSError as error:
         _warn_once(f"cannot read the tuning records in {path}: {error.strerror}")

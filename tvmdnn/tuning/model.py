@@ -23,7 +23,7 @@ def predict(measured: Rows, costs: Sequence[float], unmeasured: Rows, seed: int)
     """The costs of unmeasured rows of features. A row starts with the template's estimate of its cost."""
     import xgboost  # Slow to import, and short sessions end before they need it.
 
-    def matrix(rows: Rows, **targets: object) -> "xgboost.DMatrix":
+    def matrix(rows: Rows, **targets: object) -> xgboost.DMatrix:
         table = np.array(rows, np.float32)
         return xgboost.DMatrix(table, base_margin=table[:, 0].copy(), nthread=1, **targets)
 

@@ -21,7 +21,7 @@ class Progress:
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._is_live = shown and self._console.is_terminal
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         if self._is_live:
             self._live.start()
         self._say(f"tuning {_count(len(self._results), 'problem')} for up to {self._seconds:g} s")
