@@ -4,11 +4,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tvmdnn.cli.inputs import select
+from tvmdnn.cli.inputs import Item, select
 from tvmdnn.cli.options import Options
-from tvmdnn.cli.report import Outcome, Report, supportable
+from tvmdnn.cli.report import SET_HINT, Outcome, Report, supportable
 from tvmdnn.descriptors import Primitive
-from tvmdnn.errors import Error
+from tvmdnn.errors import Error, InvalidArgument
 from tvmdnn.export import export
 from tvmdnn.export.destination import check_destination
 from tvmdnn.export.toolchain import require_linker
@@ -32,6 +32,7 @@ def run(options: Options, directory: Path, name: str | None, seconds: float | No
     written = False
     try:
         if items and is_whole:
+            _require_stated(items)
             require_linker(target)
             check_destination(directory, name)
             tuned = _tune(descriptors, seconds, target) if seconds else {}
@@ -52,6 +53,15 @@ def run(options: Options, directory: Path, name: str | None, seconds: float | No
     elif not is_whole:
         report.note("Nothing was written. To export the rest, leave those problems out with --skip.")
     report.finish()
+
+
+def _require_stated(items: Sequence[Item]) -> None:
+    """A guess would be compiled into the library, where it gives plausible wrong results."""
+    for problem in (item.problem for item in items if item.problem.assumed):
+        names = ", ".join(problem.assumed)
+        raise InvalidArgument(
+            f"{problem.where}: {names} is not stated, and export does not guess; {SET_HINT}"
+        )
 
 
 def _tune(descriptors: Sequence[Primitive], seconds: float, target: Target) -> dict[Primitive, Outcome]:

@@ -76,8 +76,8 @@ def _written(source: str, options: Options) -> Iterator[Item]:
 def _exported(source: str, options: Options) -> Iterator[Item]:
     from tvmdnn.export.library import Library
 
-    fixed = {"mb": options.mb, "alg": options.alg, "layout": options.layout, "target": options.targets}
-    for name, value in (fixed | {"threads": options.threads}).items():
+    fixed = {"mb": options.mb, "alg": options.alg, "layout": options.layout, "set": options.supplied}
+    for name, value in (fixed | {"target": options.targets, "threads": options.threads}).items():
         if value:
             raise InvalidArgument(f"--{name} cannot change the library in {source}; export it again")
     library = Library(source)

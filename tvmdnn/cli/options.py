@@ -25,6 +25,13 @@ def _regex(text: str | None) -> str | None:
     return text
 
 
+def _assignments(texts: list[str] | None) -> list[str] | None:
+    for text in texts or ():
+        if "=" not in text:
+            raise BadParameter(f"{text!r} must be a name and a value, as in eps=1e-5")
+    return texts
+
+
 def duration(seconds: float | None) -> float | None:
     if seconds is not None and not 0 < seconds < math.inf:
         raise BadParameter(f"it must be a number of seconds above 0, not {seconds:g}")
@@ -36,6 +43,7 @@ def _option(name: str, metavar: str, text: str, **rules: Any) -> Any:
 
 
 _INPUT_HELP = "A quoted benchdnn line, a batch file, suite:NAME, network:NAME, or - for standard input."
+_SET_HELP = "A value that the input does not state, such as eps=1e-5."
 _TARGET_HELP = "native (the default), x86-64, x86-64-v3 or avx2, x86-64-v4 or avx512, aarch64 or neon."
 
 
@@ -56,13 +64,17 @@ class Options:
     mb: Annotated[int | None, _option("--mb", "N", "Override the batch size.", min=0)] = None
     alg: Annotated[str | None, _option("--alg", "NAME", "Override the convolutions' algorithm.")] = None
     layout: Annotated[str | None, _option("--layout", "TAG", "The layout of each 'any' activation.")] = None
+    supplied: Annotated[
+        list[str] | None, _option("--set", "NAME=VALUE", _SET_HELP, callback=_assignments)
+    ] = None
     targets: Annotated[list[str] | None, _option("--target", "ISA", _TARGET_HELP)] = None
     threads: Annotated[int | None, _option("--threads", "N", "The default is every usable core.")] = None
     json: Annotated[bool, Option("--json", help="Print one line of JSON for each problem.")] = False
 
     @property
     def overrides(self) -> Overrides:
-        return Overrides(self.driver, self.mb, self.alg, self.layout)
+        supplied = dict(text.split("=", 1) for text in self.supplied or ())
+        return Overrides(self.driver, self.mb, self.alg, self.layout, supplied)
 
     @functools.cached_property
     def target(self) -> Target:

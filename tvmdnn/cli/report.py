@@ -15,6 +15,7 @@ from tvmdnn.errors import Error, InvalidArgument, Unsupported
 
 Status = Literal["ok", "failed", "unsupported", "invalid"]
 _COLOURS: dict[Status, str] = {"ok": "green", "failed": "red", "unsupported": "yellow", "invalid": "yellow"}
+SET_HINT = "give the model's value, as in --set eps=1e-5"
 _LABEL_WIDTH = max(map(len, _COLOURS)) + 1
 
 
@@ -64,17 +65,21 @@ class Report:
         self._options = options
         self._counts: Counter[Status] = Counter()
         self._first_invalid = ""
+        self._assumptions: Counter[str] = Counter()
 
     def add(self, item: Item, outcome: Outcome) -> None:
         problem, desc = item.problem, item.problem.descriptor
         self._counts[outcome.status] += 1
         if outcome.status == "invalid":
             self._first_invalid = self._first_invalid or f"{problem.where}: {outcome.reason}"
+        if problem.assumed:
+            self._assumptions[problem.assumptions] += 1
         if self._options.json:
             line = {"problem": problem.text, "key": desc.key if desc else None, "status": outcome.status}
             reason = {"reason": outcome.reason} if outcome.reason else {}
             named = {"name": desc.name if desc else "", "where": problem.where}
-            typer.echo(json.dumps({**line, **reason, **named, **outcome.fields}))
+            assumed = {"assumed": problem.assumed} if problem.assumed else {}
+            typer.echo(json.dumps({**line, **reason, **named, **assumed, **outcome.fields}))
         elif outcome.status != "invalid":
             label = typer.style(outcome.status.ljust(_LABEL_WIDTH), _COLOURS[outcome.status])
             notes = [f"{problem.where}: {outcome.reason}"] if outcome.reason else []
@@ -95,6 +100,8 @@ class Report:
             raise InvalidArgument(f"the input holds no problem{filtered}")
         if counts["invalid"] == counts.total():
             raise InvalidArgument(f"the input holds no valid problem; {self._first_invalid}")
+        for values, count in self._assumptions.items():
+            self.note(f"Assumed {values}, benchdnn's test constant, for {count} problem(s); {SET_HINT}.")
         summary = ", ".join(f"{counts[status]} {status}" for status in _COLOURS if counts[status])
         self.note(summary + (f" (the first at {self._first_invalid})" if counts["invalid"] else ""))
         if counts["failed"] or counts["unsupported"]:

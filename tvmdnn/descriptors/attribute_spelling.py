@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tvmdnn.descriptors import benchdnn_terms as terms
 from tvmdnn.descriptors import post_ops
 from tvmdnn.descriptors.attributes import PARAMETER_TYPES, Dropout, Quantization
+from tvmdnn.descriptors.joining import Joining
 from tvmdnn.descriptors.memory import MemoryDesc
 from tvmdnn.descriptors.primitive import Primitive
 
@@ -71,8 +72,10 @@ def _fields(*fields: tuple[str, str], separator: str = ":") -> str:
 
 
 def _quantization(desc: Primitive, field: str, argument: str, entry: Quantization) -> str:
-    require(argument in terms.ARGUMENTS)
-    rank, grouped = getattr(desc, argument).rank, getattr(desc, "is_grouped", False)
+    is_numbered = isinstance(desc, Joining) and argument != "dst"
+    require(is_numbered or argument in terms.ARGUMENTS)
+    word = argument.replace("src_", "msrc") if is_numbered else terms.ARGUMENTS[argument]
+    rank, grouped = (desc.inputs | desc.outputs)[argument].rank, getattr(desc, "is_grouped", False)
     policies = [_MODE_POLICIES[entry.mode]] if entry.mode in _MODE_POLICIES else ["common", "per_oc"]
     named = [p for p in policies if terms.policy_mask(p, rank, desc.kind, argument, grouped) == entry.mask]
     require(bool(named) or entry.mode == "static")
@@ -81,7 +84,7 @@ def _quantization(desc: Primitive, field: str, argument: str, entry: Quantizatio
     else:
         policy = (named[0] if named else str(entry.mask)) + ("" if entry.mask else f":{_SOME_VALUE}")
     return _fields(
-        (f"{terms.ARGUMENTS[argument]}:{policy}", ""),
+        (f"{word}:{policy}", ""),
         (entry.dtype or "", PARAMETER_TYPES[field][0]),
         (join_dims(entry.groups), ""),
     )

@@ -17,8 +17,27 @@ DIRECTIONS = {
 #: benchdnn's word for each algorithm.
 CONVOLUTION_ALGORITHMS = {"direct": "direct", "auto": "auto", "winograd": "wino"}
 ELTWISE_ALGORITHMS = {name: name.replace(algorithms.USES_DST, "_dst") for name in algorithms.ELTWISE}
+SOFTMAX_ALGORITHMS = {"accurate": "SOFTMAX", "log": "LOGSOFTMAX", "inf_as_zero": "SOFTMAX_INF_AS_ZERO"}
+POOLING_ALGORITHMS = {"max": "max", "avg_include_padding": "avg_p", "avg_exclude_padding": "avg_np"}
+LRN_ALGORITHMS = {"across_channels": "ACROSS", "within_channel": "WITHIN"}
 
-#: benchdnn's word for each argument that takes scales or zero points.
+#: The field that each letter of `--flags` sets.
+FLAGS = {
+    "G": "use_global_stats",
+    "C": "use_scale",
+    "H": "use_shift",
+    "R": "fuse_relu",
+    "A": "fuse_add_relu",
+    "M": "rms",
+}
+
+#: For each constant of an LRN, its key in a shape and its value there unless stated.
+LRN_CONSTANTS = {"size": ("ls", 5), "alpha": ("alpha", 1 / 8192), "beta": ("beta", 0.75), "k": ("k", 1)}
+
+#: The kinds whose tensors are matrices: they have no channels, and their policies count from the last dim.
+PRODUCTS = ("matmul", "gemm")
+
+#: benchdnn's word for each argument that takes scales or zero points. A concat's sources are `msrcN`.
 ARGUMENTS = {"src": "src", "src_0": "src0", "src_1": "src1", "weights": "wei", "dst": "dst"}
 
 #: The option that sets each quantization field of `Attr`.
@@ -51,7 +70,7 @@ POLICY_MASKS = {
 def policy_mask(policy: str, rank: int, kind: str = "", argument: str = "", grouped: bool = False) -> int:
     """The mask that `policy` means for an argument of `rank` dims."""
     special = {}
-    if kind == "matmul" and rank >= 2:
+    if kind in PRODUCTS and rank >= 2:
         special = {"per_oc": 1 << rank - 1, "per_dim_1": 1 << rank - 1, "per_ocic": 3 << rank - 2}
     elif argument == "weights":
         special = {"per_oc": 3, "per_ocic": 7} if grouped else {"per_oc": 1}

@@ -5,13 +5,11 @@ import math
 import numbers
 import struct
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
 from tvmdnn.errors import InvalidArgument
-
-T = TypeVar("T")
 
 
 def integer(value: object, name: str) -> int:
@@ -61,7 +59,7 @@ def choice(value: object, name: str, choices: Collection[str]) -> str:
     raise InvalidArgument(f"unknown {name} {value!r}{hint}; choose from {', '.join(choices)}")
 
 
-def instance(value: object, name: str, kind: type[T]) -> T:
+def instance[T](value: object, name: str, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise InvalidArgument(f"{name} must be a tvmdnn.{kind.__name__}, not {value!r}")
     return value

@@ -41,7 +41,7 @@ class Concat(Joining):
         for place, own in enumerate(self.srcs):
             if (own.rank, own.dims[: self.axis], own.dims[self.axis + 1 :]) != (first.rank, before, after):
                 raise InvalidArgument(
-                    f"src_0 {first.dims} and src_{place} {own.dims} must agree in every dim but axis {self.axis}"
+                    f"src_0 {first.dims} and src_{place} {own.dims} may differ only along axis {self.axis}"
                 )
             if own.dtype != first.dtype:
                 raise InvalidArgument(

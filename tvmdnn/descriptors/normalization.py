@@ -110,7 +110,7 @@ class BatchNormalization(Normalization):
 
 @attrs.frozen
 class LayerNormalization(Normalization):
-    """Statistics along the last dim, laid out as `stats`. With `rms` the mean is taken as 0, and is absent."""
+    """Statistics along the last dim, laid out as `stats`. With `rms` the mean is 0, and is absent."""
 
     kind = "layer_normalization"
 
@@ -152,7 +152,7 @@ class GroupNormalization(Normalization):
 
 @attrs.frozen
 class Lrn(Unary):
-    """`src * (k + alpha / n * sum(src^2)) ^ -beta`, over `size` channels or `size` pixels in each spatial dim.
+    """`src * (k + alpha / n * sum(src^2)) ^ -beta`, over `size` channels or `size` in each spatial dim.
 
     The window reaches `(size - 1) // 2` each way. n is its nominal volume, at the borders too.
     """

@@ -19,10 +19,11 @@ class Reduction(Primitive):
     """
 
     kind = "reduction"
+    ALGORITHMS = ("sum", "mean", "mul", "max", "min", *NORMS)
 
     src: MemoryDesc = tensor()
     dst: MemoryDesc = tensor()
-    algorithm: str = checked(choice, ("sum", "mean", "mul", "max", "min", *NORMS), kw_only=True)
+    algorithm: str = checked(choice, ALGORITHMS, kw_only=True)
     p: float = checked(float32, default=2.0, kw_only=True)
     epsilon: float = checked(float32, default=0.0, kw_only=True)
 

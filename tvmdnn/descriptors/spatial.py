@@ -70,9 +70,10 @@ class Resampling(Unary):
 
     kind = "resampling"
     in_place = ()
+    ALGORITHMS = ("nearest", "linear")
 
     dst: MemoryDesc = tensor()
-    algorithm: str = checked(choice, ("nearest", "linear"), kw_only=True)
+    algorithm: str = checked(choice, ALGORITHMS, kw_only=True)
 
     def _complete(self) -> None:
         src, dst = self.src.dims, self.dst.dims

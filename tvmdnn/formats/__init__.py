@@ -1,9 +1,10 @@
 """Problems from text: benchdnn's lines and batch files."""
 
 import itertools
+import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tvmdnn.descriptors import Primitive
@@ -16,8 +17,11 @@ __all__ = ["Overrides", "Problem", "load", "parse", "read"]
 
 # Text with an option in it, or that starts with a shape.
 _LINE = re.compile(
-    r"(.*\s)?--\w|\s*(\d[\dx:]*|([a-z]{1,3}-?\d+_?){2,}[a-z]{0,3})(_?n|\s|$)", re.IGNORECASE | re.DOTALL
+    r"(.*\s)?--\w|\s*(\d[\dx:]*|ic\d+|([a-z]{1,5}[-+]?\d+(\.\d+)?_?){2,}[a-z]{0,3})(_?n|\s|$)",
+    re.IGNORECASE | re.DOTALL,
 )
+
+log = logging.getLogger("tvmdnn")
 
 
 def read(source: str, overrides: Overrides = Overrides()) -> Iterator[Problem]:  # noqa: B008
@@ -35,11 +39,15 @@ def read(source: str, overrides: Overrides = Overrides()) -> Iterator[Problem]: 
     return reader.file_problems(Path(source))
 
 
-def parse(line: str) -> Primitive:
-    """The descriptor of a benchdnn line that holds exactly one problem."""
+def parse(line: str, *, eps: float | None = None) -> Primitive:
+    """The descriptor of a benchdnn line that holds exactly one problem.
+
+    `eps` is the epsilon of a normalization that states none.
+    """
     if not isinstance(line, str):
         raise InvalidArgument(f"a benchdnn line is a string, not {line!r}")
-    problems = list(itertools.islice(Reader(Overrides()).problems(tokens.of_line(line)), 2))
+    reader = Reader(Overrides(supplied=_supplied(eps)))
+    problems = list(itertools.islice(_warned(reader.problems(tokens.of_line(line))), 2))
     if len(problems) != 1:
         raise InvalidArgument(
             f"{line!r} must hold one problem, but holds {'several' if problems else 'none'}"
@@ -51,12 +59,17 @@ def parse(line: str) -> Primitive:
 
 
 def load(
-    path: str | os.PathLike[str], driver: str | None = None, *, mb: int | None = None
+    path: str | os.PathLike[str],
+    driver: str | None = None,
+    *,
+    mb: int | None = None,
+    eps: float | None = None,
 ) -> list[Primitive]:
     """The distinct valid descriptors of a batch file, in order. Invalid problems are passed over."""
     found: dict[Primitive, None] = {}
     first_fault = ""
-    for problem in Reader(Overrides(driver, mb)).file_problems(Path(path)):
+    reader = Reader(Overrides(driver, mb, supplied=_supplied(eps)))
+    for problem in _warned(reader.file_problems(Path(path))):
         if problem.descriptor:
             found.setdefault(problem.descriptor)
         elif isinstance(problem.error, Unsupported):
@@ -66,3 +79,21 @@ def load(
     if not found:
         raise InvalidArgument(f"{path} holds no valid problem{first_fault}")
     return list(found)
+
+
+def _supplied(eps: float | None) -> dict[str, float]:
+    return {} if eps is None else {"eps": eps}
+
+
+def _warned(problems: Iterable[Problem]) -> Iterator[Problem]:
+    """A bare descriptor does not show what was assumed, so say it, once."""
+    is_first = True
+    for problem in problems:
+        if problem.assumed and is_first:
+            is_first = False
+            log.warning(
+                "%s: assumed %s, benchdnn's test constant; pass the model's value, as in eps=1e-5",
+                problem.where,
+                problem.assumptions,
+            )
+        yield problem

@@ -12,7 +12,7 @@ from tvmdnn.errors import InvalidArgument
 from tvmdnn.formats import values
 from tvmdnn.formats.case import Case, tensor
 from tvmdnn.formats.post_ops import Host, Policy, entries, mask_of, policy, read_chain, read_fields
-from tvmdnn.formats.values import Option
+from tvmdnn.formats.values import Option, same
 
 
 @attrs.frozen
@@ -23,14 +23,15 @@ class _Quantized:
     groups: tuple[int, ...]
 
 
-def _same(*words: str) -> dict[str, str]:
-    return {word: word for word in words}
-
-
-_argument = values.word("argument", {word: name for name, word in terms.ARGUMENTS.items()} | _same("weights"))
-_rounded = values.word("argument", _same("dst", "diff_src", "diff_weights"))
+_named = values.word("argument", {word: name for name, word in terms.ARGUMENTS.items()} | same("weights"))
+_rounded = values.word("argument", same("dst", "diff_src", "diff_weights"))
 _is_stochastic = values.word("rounding mode", {"environment": False, "stochastic": True})
-_fpmath_mode = values.word("fpmath mode", _same(*FPMATH_MODES))
+_fpmath_mode = values.word("fpmath mode", same(*FPMATH_MODES))
+
+
+def _argument(text: str) -> str:
+    numbered = re.fullmatch(r"msrc([0-9]{1,9})", text.lower())
+    return f"src_{int(numbered[1])}" if numbered else _named(text)
 
 
 def _quantization(text: str) -> tuple[_Quantized, ...] | values.Pending:
@@ -78,9 +79,9 @@ OPTIONS = {
     **{option: Option(_quantization) for option in terms.QUANTIZATION_OPTIONS.values()},
     "attr-post-ops": Option(read_chain),
     "attr-fpmath": Option(_fpmath, "strict"),
-    "attr-acc-mode": Option(values.word("accumulation mode", _same(*ACCUMULATION_MODES)), "strict"),
+    "attr-acc-mode": Option(values.word("accumulation mode", same(*ACCUMULATION_MODES)), "strict"),
     "attr-deterministic": Option(values.boolean, "false"),
-    "attr-scratchpad": Option(values.word("scratchpad mode", _same("library", "user")), "library"),
+    "attr-scratchpad": Option(values.word("scratchpad mode", same("library", "user")), "library"),
     "attr-rounding-mode": Option(_rounding),
     "attr-dropout": Option(_dropout, "0"),
     "attr-oscale": values.pending("oneDNN 2's output scale (use --attr-scales)", "none"),

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from tvmdnn.descriptors.fields import choice, float32
 from tvmdnn.errors import InvalidArgument
 from tvmdnn.formats import tokens, values
-from tvmdnn.formats.drivers import DRIVERS, IGNORED
+from tvmdnn.formats.drivers import DRIVERS, IGNORED, SETTABLE
 from tvmdnn.formats.problem import Overrides, Problem
 from tvmdnn.formats.settings import Settings, canonical
 from tvmdnn.formats.tokens import Token
@@ -27,6 +28,7 @@ class Reader:
         self._layout = _override("layout", overrides.layout, values.activation_layout) or "any"
         self._mb = _override("mb", overrides.mb or None, lambda text: str(values.count(text)))
         self._alg = _override("alg", overrides.alg, values.convolution_algorithm)
+        self._supplied = dict(_supplied(*pair) for pair in overrides.supplied.items())
         self._settings: dict[str, Settings] = {}
         self._open_files: list[Path] = []
         self._folders: dict[Path, None] = {}
@@ -76,7 +78,7 @@ class Reader:
         if self._driver not in self._settings:
             forced = {"mb": self._mb, "alg": self._alg if self._driver in ("conv", "deconv") else ""}
             stated = {option: text for option, text in forced.items() if text}
-            self._settings[self._driver] = Settings(self._driver, stated, self._layout)
+            self._settings[self._driver] = Settings(self._driver, stated, self._supplied, self._layout)
         return self._settings[self._driver]
 
     def _included(self, name: str) -> Path:
@@ -101,6 +103,13 @@ def _override(name: str, value: object, read: Callable[[str], str]) -> str:
         return "" if value is None else read(str(value))
     except InvalidArgument as error:
         raise InvalidArgument(f"--{name}: {error}") from None
+
+
+def _supplied(name: str, value: object) -> tuple[str, float]:
+    try:
+        return choice(name, "name", SETTABLE), float32(values.real(str(value)), name)
+    except InvalidArgument as error:
+        raise InvalidArgument(f"--set: {error}") from None
 
 
 def _option_without_value(spelling: str) -> None:

@@ -90,7 +90,7 @@ def _operand(fields: Sequence[str]) -> Callable[[Host], MemoryDesc]:
     def make(host: Host) -> MemoryDesc:
         dims = broadcast_dims(host.dst, mask_of(varies, host.dst.rank))
         operand = tensor("a post-op's operand", dims, dtype, tag, strides)
-        is_activation = dims == host.dst.dims and host.kind != "matmul"
+        is_activation = dims == host.dst.dims and host.kind not in terms.PRODUCTS
         return host.case.activation(operand) if is_activation else operand
 
     return make

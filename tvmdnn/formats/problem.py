@@ -1,5 +1,7 @@
 """What a reader is told, and what it gives back."""
 
+from collections.abc import Mapping
+
 import attrs
 
 from tvmdnn.descriptors import Primitive
@@ -16,6 +18,13 @@ class Problem:
     where: str
     descriptor: Primitive | None = None
     error: InvalidArgument | Unsupported | None = None
+    #: The values in the descriptor that neither the input nor the caller gave, by name.
+    assumed: Mapping[str, float] = attrs.field(factory=dict, hash=False)
+
+    @property
+    def assumptions(self) -> str:
+        """`assumed`, as `--set` would state it."""
+        return " ".join(f"{name}={value}" for name, value in self.assumed.items())
 
 
 @attrs.frozen
@@ -30,3 +39,5 @@ class Overrides:
     alg: str | None = None
     #: The layout of each activation whose tag is `any`.
     layout: str | None = None
+    #: Values, such as `eps`, for the problems that do not state them.
+    supplied: Mapping[str, object] = attrs.field(factory=dict, hash=False)

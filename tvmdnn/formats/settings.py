@@ -21,17 +21,15 @@ class _Element(NamedTuple):
 
 
 class Settings:
-    """`forced` holds the options that the input cannot change, and `layout` fixes open activations."""
+    """The input cannot change `forced`, and may leave out `supplied`. `layout` fixes open activations."""
 
-    def __init__(self, driver: str, forced: Mapping[str, str], layout: str) -> None:
-        self._name, self._driver, self._forced, self._layout = driver, DRIVERS[driver], forced, layout
+    def __init__(
+        self, driver: str, forced: Mapping[str, str], supplied: Mapping[str, float], layout: str
+    ) -> None:
+        self._name, self._driver, self._supplied, self._layout = driver, DRIVERS[driver], supplied, layout
         self._lists = {option: [self._element(option, "")] for option in self._driver.options}
         self._match: re.Pattern[str] | None = None
-        self._forced_lists = {
-            option: [self._element(option, text)]
-            for option, text in forced.items()
-            if option in self._lists or (option == "mb" and not self._driver.build)
-        }
+        self._forced_lists = {option: [self._element(option, text)] for option, text in forced.items()}
 
     def set(self, spelling: str, text: str) -> None:
         """Take `--spelling=text`."""
@@ -39,7 +37,7 @@ class Settings:
         if option == "match":
             self._match = values.posix_regex(text) if text else None
             return
-        if option == "cfg" and self._driver.build and "wtag" in self._lists:
+        if option == "cfg" and self._driver.build and "dt" in self._lists:
             option, text = "dt", values.types_of_configuration(text)
         if option not in self._lists and self._driver.build:
             known = [*self._lists, *IGNORED, *DRIVERS, "batch", "match", "reset"]
@@ -74,8 +72,6 @@ class Settings:
             raise InvalidArgument(
                 f"cannot read {token.text[:200]!r} as a {self._name} shape: {error}"
             ) from None
-        if "mb" in self._forced and "mb" not in self._forced_lists:
-            raise InvalidArgument(f"a {self._name} has no batch size for --mb to set; state it in the shape")
         lists = self._lists | self._forced_lists
         problems = (
             self._problem(dict(zip(lists, elements, strict=True)), shape, name, token)
@@ -85,6 +81,12 @@ class Settings:
 
     def _problem(self, chosen: dict[str, _Element], shape: shapes.Shape, name: str, token: Token) -> Problem:
         options = {option: element.value for option, element in chosen.items()}
+        assumed = {}
+        for option, guess in self._driver.guesses.items():
+            given = shape.constants.get(option), options[option], self._supplied.get(option)
+            options[option] = next((value for value in given if value is not None), None)
+            if options[option] is None:
+                options[option] = assumed[option] = guess
         try:
             if not self._driver.build:
                 raise Unsupported(f"the {self._name} driver is not supported yet")
@@ -95,7 +97,7 @@ class Settings:
         except (InvalidArgument, Unsupported) as error:
             stated = (element.text for element in chosen.values() if element.text)
             return Problem(" ".join([f"--{self._name}", *stated, token.text]), token.where, error=error)
-        return Problem(str(descriptor), token.where, descriptor)
+        return Problem(str(descriptor), token.where, descriptor, assumed=assumed)
 
 
 def canonical(spelling: str) -> str:
@@ -103,4 +105,7 @@ def canonical(spelling: str) -> str:
     return spelling.lower().replace("_", "-")
 
 
-_UNDERSCORED = {canonical(spelling): spelling for spelling in ("bia_mask", "runtime_dims_masks")}
+_UNDERSCORED = {
+    canonical(spelling): spelling
+    for spelling in ("bia_mask", "runtime_dims_masks", "ss_dt", "stat_tag", "sum_ab")
+}

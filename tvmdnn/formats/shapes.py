@@ -8,7 +8,7 @@ import attrs
 from tvmdnn.errors import InvalidArgument
 from tvmdnn.formats import values
 
-_KEYED_SIZE = re.compile(r"([a-z]+)(-?[0-9]+)")
+_KEYED_SIZE = re.compile(r"([a-z]+)(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)")
 
 
 @attrs.frozen
@@ -17,6 +17,8 @@ class Shape:
     dims: tuple[tuple[int, ...], ...] = ()
     #: Of a keyed shape: the sizes that belong to no spatial axis.
     sizes: Mapping[str, int] = attrs.field(factory=dict)
+    #: Of a keyed shape: the numbers that need not be whole, such as `eps`.
+    constants: Mapping[str, float] = attrs.field(factory=dict)
     #: Of a keyed shape: for each spatial axis, outermost first, its stated sizes by their first letter.
     axes: tuple[Mapping[str, int], ...] = ()
 
@@ -28,11 +30,12 @@ def split_name(token: str) -> tuple[str, str]:
 
 
 def of_dims(example: str, *counts: int) -> Callable[[str], Shape]:
-    """A reader of the dims of as many tensors as one of `counts` says."""
+    """A reader of the dims of as many tensors as one of `counts` says, or of any number without them."""
 
     def read(text: str) -> Shape:
         tensors = text.split(":")
-        if len(tensors) not in counts or not all(re.fullmatch(r"[0-9]+(x[0-9]+)*", own) for own in tensors):
+        is_miscounted = counts and len(tensors) not in counts
+        if is_miscounted or not all(re.fullmatch(r"[0-9]+(x[0-9]+)*", own) for own in tensors):
             raise InvalidArgument(f"it must look like {example}")
         return Shape(dims=tuple(map(values.dims, tensors)))
 
@@ -40,23 +43,27 @@ def of_dims(example: str, *counts: int) -> Callable[[str], Shape]:
 
 
 def keyed(
-    example: str, plain: str, spatial: str, needed: str, *, flat: bool = False
+    example: str, plain: str, spatial: str, needed: str, *, constants: str = "", flat: bool = False
 ) -> Callable[[str], Shape]:
     """A reader of keyed sizes.
 
-    `plain` lists the keys of no axis, and each letter of `spatial` makes a key for d, h and w. `needed`
-    lists the plain keys, and the letters of each axis, that have no default. A `flat` shape needs no axis.
+    `plain` lists the keys of no axis, `constants` those of real numbers, and each letter of `spatial` makes
+    a key for d, h and w. `needed` lists the plain keys, and the letters of each axis, that have no default.
+    A `flat` shape needs no axis.
     """
-    keys = [*plain.split(), *(letter + axis for letter in spatial for axis in "dhw")]
+    keys = [*plain.split(), *(letter + axis for letter in spatial for axis in "dhw"), *constants.split()]
 
     def read(text: str) -> Shape:
         if not text or _KEYED_SIZE.sub("", text):
             raise InvalidArgument(f"it must look like {example}")
-        stated = {}
+        stated, reals = {}, {}
         for key, size in _KEYED_SIZE.findall(text):
             if key not in keys:
                 raise InvalidArgument(f"{key!r} is not one of its keys, which are {', '.join(keys)}")
-            stated[key] = values.integer(size) if key[0] == "p" else values.count(size)
+            if key in constants.split():
+                reals[key] = values.real(size)
+            else:
+                stated[key] = values.integer(size) if key[0] == "p" else values.count(size)
         axes = {axis: {c: stated[c + axis] for c in spatial if c + axis in stated} for axis in "dhw"}
         # A stride of 1 or any other size of 0 is as good as left out.
         axes = {axis: own for axis, own in axes.items() if any(n != (c == "s") for c, n in own.items())}
@@ -65,9 +72,8 @@ def keyed(
         wanted = [key + axis for key in needed.split() for axis in ([""] if key in keys else axes)]
         if missing := [key for key in wanted if key not in stated]:
             raise InvalidArgument(f"it does not state {', '.join(missing)}")
-        return Shape(
-            sizes={key: stated[key] for key in plain.split() if key in stated}, axes=_completed(axes)
-        )
+        sizes = {key: stated[key] for key in plain.split() if key in stated}
+        return Shape(sizes=sizes, constants=reals, axes=_completed(axes))
 
     return read
 

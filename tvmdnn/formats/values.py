@@ -2,18 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
-from tvmdnn.descriptors import algorithms
+from tvmdnn.descriptors import Reduction, Resampling, algorithms
 from tvmdnn.descriptors import benchdnn_terms as terms
 from tvmdnn.descriptors.dtypes import DATA_TYPES
 from tvmdnn.descriptors.fields import choice
 from tvmdnn.descriptors.tags import MAX_RANK, format_tag, parse_tag
 from tvmdnn.errors import InvalidArgument
-
-T = TypeVar("T")
 
 
 @attrs.frozen
@@ -60,11 +58,16 @@ def dims(text: str) -> tuple[int, ...]:
     return tuple(count(size) for size in text.lower().split("x")) if text else ()
 
 
-def word(name: str, meanings: Mapping[str, T], *prefixes: str) -> Callable[[str], T]:
+def word[T](name: str, meanings: Mapping[str, T], *prefixes: str) -> Callable[[str], T]:
     """A reader of one of the words in `meanings`, in any case, and with or without one of `prefixes`."""
     lowered = {known.lower(): meaning for known, meaning in meanings.items()}
     prefix = re.compile("|".join(f"^{own}" for own in prefixes), re.IGNORECASE)
     return lambda text: lowered[choice(prefix.sub("", text), name, lowered)]
+
+
+def same(*words: str) -> dict[str, str]:
+    """Words that mean themselves."""
+    return {own: own for own in words}
 
 
 def _either_spelling(words: Mapping[str, str]) -> dict[str, str]:
@@ -81,6 +84,25 @@ binary_algorithm = word("algorithm", {name: name for name in algorithms.BINARY},
 convolution_algorithm = word(
     "algorithm", _either_spelling(terms.CONVOLUTION_ALGORITHMS), "convolution_", "deconvolution_"
 )
+softmax_algorithm = word(
+    "algorithm",
+    _either_spelling(terms.SOFTMAX_ALGORITHMS) | {"accurate_inf_as_zero": "inf_as_zero"},
+    "softmax_",
+)
+pooling_algorithm = word("algorithm", _either_spelling(terms.POOLING_ALGORITHMS), "pooling_")
+lrn_algorithm = word("algorithm", _either_spelling(terms.LRN_ALGORITHMS), "lrn_")
+resampling_algorithm = word("algorithm", same(*Resampling.ALGORITHMS), "resampling_")
+reduction_algorithm = word("algorithm", same(*Reduction.ALGORITHMS), "reduction_")
+
+
+def flags(letters: str) -> Callable[[str], dict[str, bool]]:
+    """A reader of some of `letters`, as the fields that they set."""
+    field = word("flag", {letter: terms.FLAGS[letter] for letter in letters})
+    return lambda text: {} if text.lower() == "none" else dict.fromkeys(map(field, text), True)
+
+
+def optional_real(text: str) -> float | None:
+    return real(text) if text else None
 
 
 def optional_type(text: str) -> str | None:
@@ -94,6 +116,16 @@ def tag(text: str) -> str:
     if not any(_fits(text, rank) for rank in range(1, MAX_RANK + 1)):
         parse_tag(text, len(re.split(r"\d", text)[0]))  # It says what is wrong.
     return text
+
+
+def optional_tag(text: str) -> str:
+    """benchdnn's `undef` passes no descriptor, which leaves the layout open too."""
+    return "any" if text.lower() == "undef" else tag(text)
+
+
+def src_and_dst_tags(text: str) -> tuple[str, ...]:
+    """A single tag is src's, and leaves dst open."""
+    return per_tensor(tag, 1, 2)(text if ":" in text else f"{text}:any")
 
 
 def _fits(text: str, rank: int) -> bool:
@@ -115,7 +147,7 @@ def activation_layout(text: str) -> str:
     raise InvalidArgument(f"{text!r} is not a layout for activations, as nchw, nhwc and nChw16c are")
 
 
-def per_tensor(read: Callable[[str], T], *counts: int) -> Callable[[str], tuple[T, ...]]:
+def per_tensor[T](read: Callable[[str], T], *counts: int) -> Callable[[str], tuple[T, ...]]:
     """A reader of colon-separated values. Where `counts` allows a single one, it is every tensor's."""
 
     def read_all(text: str) -> tuple[T, ...]:
@@ -126,6 +158,11 @@ def per_tensor(read: Callable[[str], T], *counts: int) -> Callable[[str], tuple[
         return tuple(map(read, parts)) * (counts[1] if len(parts) == 1 else 1)
 
     return read_all
+
+
+def per_source[T](read: Callable[[str], T]) -> Callable[[str], tuple[T, ...]]:
+    """A reader of any number of colon-separated values."""
+    return lambda text: tuple(map(read, text.split(":")))
 
 
 def types_of_configuration(text: str) -> str:
