@@ -56,16 +56,19 @@ def check(desc: Primitive, kernel: Kernel | Exported, seed: int) -> Checked:
     if isinstance(kernel, Kernel):
         trial = Trial(kernel, inputs)
         outputs, run = trial.outputs(), trial.run
-        padding_fault = _padding_fault(run())
+        padding_fault = _padding_fault(desc, run())
     else:
         outputs, run, padding_fault = kernel.run(inputs), kernel.prepare(inputs), None
     expected = expect(desc, inputs)
     return Checked(inputs, outputs, expected, expected.mismatch(outputs) or padding_fault, run)
 
 
-def _padding_fault(output: object) -> str | None:
-    if not isinstance(output, Memory):
-        return None
-    stray = output.elements.reshape(output.desc.padded_dims) != 0
-    stray[tuple(map(slice, output.shape))] = False
-    return f"{np.count_nonzero(stray)} elements of the output's padding are not zero" if stray.any() else None
+def _padding_fault(desc: Primitive, result: object) -> str | None:
+    """`result` is what a call returned."""
+    for name, output in zip(desc.outputs, result if isinstance(result, tuple) else [result], strict=True):
+        if isinstance(output, Memory):
+            stray = output.elements.reshape(output.desc.padded_dims) != 0
+            stray[tuple(map(slice, output.shape))] = False
+            if stray.any():
+                return f"{np.count_nonzero(stray)} elements of {name}'s padding are not zero"
+    return None

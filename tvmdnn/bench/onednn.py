@@ -8,17 +8,23 @@ import numpy as np
 from tvmdnn.bench.onednn_descriptors import primitive_desc
 from tvmdnn.bench.onednn_execution import Prepared
 from tvmdnn.bench.onednn_library import Declined, library
-from tvmdnn.descriptors import Primitive
+from tvmdnn.bench.onednn_workspace import forward_pass
+from tvmdnn.descriptors import Prelu, Primitive, Reduction
 from tvmdnn.descriptors.dtypes import DATA_TYPES
+from tvmdnn.descriptors.primitive import Unary
 from tvmdnn.errors import InvalidArgument, Unsupported
 from tvmdnn.reference import Expected
 from tvmdnn.reference.eltwise import ErrorBound, formula
 from tvmdnn.reference.estimates import Array
 from tvmdnn.reference.oracle import expect_of
 from tvmdnn.reference.steps import Steps
+from tvmdnn.runtime.trial import seconds_a_call
 
 __all__ = ["Prepared", "accepts", "disagreement", "prepare", "require", "version"]
 
+#: The layouts of activations for which oneDNN has kernels of their own.
+_LAYOUTS = ("abx", "axb", "aBx8b", "aBx16b")
+_TRIAL_SECONDS = 0.02
 # benchdnn's thresholds for f32 eltwise. They are relative, but absolute for a result below _SMALL.
 _THRESHOLD, _LOOSER_THRESHOLD = 4e-6, 4e-5
 _LOOSER = ("elu", "gelu_tanh", "log", "mish", "soft_relu", "swish", "tanh")
@@ -38,7 +44,25 @@ def version() -> str:
 
 
 def prepare(desc: Primitive, inputs: Mapping[str, Array], threads: int) -> Prepared | None:
-    """oneDNN's primitive on a copy of these logical arrays, or None if it has no implementation."""
+    """oneDNN's primitive on a copy of these logical arrays, or None if it has no implementation.
+
+    Where the layout is open and oneDNN does not choose it, this takes the one on which it is fastest.
+    """
+    found = [own for variant in _variants(desc) if (own := _prepare(variant, inputs, threads))]
+    if len(found) < 2:
+        return found[0] if found else None
+    return min(found, key=lambda own: seconds_a_call(own.run, _TRIAL_SECONDS))
+
+
+def _variants(desc: Primitive) -> list[Primitive]:
+    if not isinstance(desc, Unary | Prelu | Reduction) or desc.src.rank < 3:
+        return [desc]
+    if not (desc.src.is_any and desc.dst.is_any):
+        return [desc]
+    return [attrs.evolve(desc, src=desc.src.with_tag(tag)) for tag in _LAYOUTS]
+
+
+def _prepare(desc: Primitive, inputs: Mapping[str, Array], threads: int) -> Prepared | None:
     peer, attr = library(), desc.attr
     if threads < 1:
         raise InvalidArgument(f"threads must be at least 1, not {threads}")
@@ -51,7 +75,13 @@ def prepare(desc: Primitive, inputs: Mapping[str, Array], threads: int) -> Prepa
     on_host = any(entry.mode == "host_scalar" for _, entry in attr.scales + attr.zero_points)
     if packed or on_host or attr.dropout or attr.stochastic_rounding:
         raise Unsupported("4-bit tensors, host scalars and random seeds cannot be passed to oneDNN")
-    return Prepared(peer, choice, desc, inputs, threads)
+    prepared = Prepared(peer, choice, desc, inputs, threads)
+    if prepared.has_workspace and not desc.is_forward:
+        forward = _prepare(*forward_pass(desc, inputs), threads)
+        if forward is None:
+            return None
+        prepared.take_workspace(forward)
+    return prepared
 
 
 def accepts(rejected: object) -> bool:
@@ -71,7 +101,7 @@ def disagreement(
 ) -> tuple[bool, str | None]:
     """(whether oneDNN could run the problem, how `ours` differ from its outputs if they do)."""
     # The bounds are for f32 arithmetic, which another fpmath mode would let oneDNN leave.
-    prepared = prepare(attrs.evolve(desc, attr=attrs.evolve(desc.attr, fpmath="strict")), inputs, threads)
+    prepared = _prepare(attrs.evolve(desc, attr=attrs.evolve(desc.attr, fpmath="strict")), inputs, threads)
     if prepared is None:
         return False, None
     theirs = {name: values.astype(np.float64) for name, values in prepared.outputs().items()}

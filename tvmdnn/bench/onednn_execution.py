@@ -7,17 +7,19 @@ from functools import partial
 import ml_dtypes  # noqa: F401  # It gives NumPy the names of the narrow types.
 import numpy as np
 
-from tvmdnn.bench.onednn_descriptors import argument_numbers, is_expressible, memory_desc
+from tvmdnn.bench.onednn_arguments import argument_numbers, is_expressible, memory_desc
 from tvmdnn.bench.onednn_library import Handle, Library
 from tvmdnn.descriptors import MemoryDesc, Primitive
 from tvmdnn.descriptors.dtypes import DATA_TYPES
-from tvmdnn.errors import InvalidArgument
+from tvmdnn.errors import Error, InvalidArgument
 from tvmdnn.reference.estimates import Array
 
 _ALIGNMENT = 64
 _IN_ORDER = 1
 _QUERY_IMPLEMENTATION, _QUERY_ARGUMENT = 8, 255
 _FROM, _TO = 1, 17
+#: oneDNN alone knows whether a primitive has these, and what they hold.
+_OPAQUE = ("scratchpad", "workspace")
 
 
 class _Argument(ctypes.Structure):
@@ -46,7 +48,7 @@ class Prepared:
 
     #: oneDNN's name for the kernel, such as `brg_conv_fwd:avx2`.
     implementation: str
-    #: The arguments that are row-major here because oneDNN cannot express their layout.
+    #: The arguments whose layout oneDNN cannot express, so that they are row-major here, or that it lacks.
     #: With any, the values still compare, but the time is another problem's.
     substituted: tuple[str, ...]
 
@@ -60,13 +62,18 @@ class Prepared:
         library.call("primitive_desc_query", choice, _QUERY_IMPLEMENTATION, 0, ctypes.byref(text))
         self.implementation = (text.value or b"").decode()
 
-        tensors, numbers = desc.inputs | desc.outputs, argument_numbers(desc.attr)
-        self.substituted = tuple(name for name, own in tensors.items() if not is_expressible(own))
+        tensors, numbers = desc.inputs | desc.outputs, argument_numbers(desc)
+        self.substituted = tuple(
+            name for name, own in tensors.items() if name not in numbers or not is_expressible(own)
+        )
+        self._shared = {name: own for name, own in tensors.items() if name in numbers and name not in _OPAQUE}
         self._memories = {
             name: _Memory(library, self._layout(numbers[name], own))
-            for name, own in (tensors | {"scratchpad": None}).items()
+            for name, own in (self._shared | dict.fromkeys(_OPAQUE)).items()
         }
         for name in (*desc.inputs, *desc.updated):
+            if name in _OPAQUE:
+                continue
             if name not in inputs or np.shape(inputs[name]) != tensors[name].dims:
                 raise InvalidArgument(f"{name} must be given, with shape {tensors[name].dims}")
             plain, values = self._plain(tensors[name])
@@ -77,6 +84,18 @@ class Prepared:
         self._execute = partial(
             library.functions.dnnl_primitive_execute, self._primitive, self._stream, *arguments
         )
+
+    @property
+    def has_workspace(self) -> bool:
+        return bool(self._memories["workspace"].bytes.size)
+
+    def take_workspace(self, forward: Prepared) -> None:
+        """Run the forward pass, and keep what it leaves for this backward one."""
+        written, read = (own._memories["workspace"] for own in (forward, self))
+        if not self._library.functions.dnnl_memory_desc_equal(written.layout, read.layout):
+            raise Error(f"oneDNN's {self.implementation} cannot read {forward.implementation}'s workspace")
+        forward.run()
+        read.bytes[:] = written.bytes
 
     def run(self) -> None:
         """Execute once, and wait for the end."""
@@ -89,14 +108,15 @@ class Prepared:
             library.call("stream_wait", self._stream)
 
     def outputs(self) -> dict[str, Array]:
-        """The logical outputs of one run on the inputs as they were given."""
+        """The logical outputs of one run on the inputs as they were given, without the workspace."""
         for name, old in self._old.items():
             self._memories[name].bytes[:] = old
         self.run()
         outputs = {}
-        for name, own in self._desc.outputs.items():
-            plain, outputs[name] = self._plain(own)
-            self._reorder(self._memories[name], plain)
+        for name, own in self._shared.items():
+            if name in self._desc.outputs:
+                plain, outputs[name] = self._plain(own)
+                self._reorder(self._memories[name], plain)
         return outputs
 
     def _layout(self, number: int, stated: MemoryDesc | None) -> Handle | None:

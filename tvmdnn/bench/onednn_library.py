@@ -24,8 +24,8 @@ _INVALID_ARGUMENTS, _UNIMPLEMENTED = 2, 3
 _CPU = 1
 #: The sequential, OpenMP and TBB runtimes, on which an execution has ended when its call returns.
 _SYNCHRONOUS_RUNTIMES = (1, 2, 4)
-#: Covers every enum that is looked up by name; the binary algorithms have the high values.
-_ENUM_VALUES = (*range(0x200), *range(0x1FFF0, 0x20000))
+#: Covers every enum that is looked up by name. The algorithms are scattered; internal ones start at 0x1000.
+_ENUM_VALUES = (*range(0x1010), *range(0x1FFF0, 0x20000), *range(0x2FFF0, 0x30010))
 
 
 class Declined(Error):

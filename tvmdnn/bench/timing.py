@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tvmdnn.descriptors import Deconvolution, Primitive
-from tvmdnn.reference.contractions import CONTRACTIONS
+from tvmdnn.descriptors.matmul import Product
+from tvmdnn.descriptors.weighted import Weighted
 from tvmdnn.runtime.trial import interleaved
 
 ROUNDS = 5
@@ -42,8 +43,10 @@ def _seconds_waited() -> float:
 
 def operations(desc: Primitive) -> int | None:
     """The direct algorithm's multiplications and additions, for the kinds that are sums of products."""
-    if desc.kind not in CONTRACTIONS:
+    if isinstance(desc, Product):
+        return 2 * desc.dst.size * desc.src.dims[-1]
+    if not isinstance(desc, Weighted):
         return None
-    if isinstance(desc, Deconvolution):  # Each element of src meets every tap, but not each one of dst.
-        return 2 * desc.src.size * desc.weights.size // max(desc.src.dims[1], 1)
-    return 2 * desc.outputs["dst"].size * CONTRACTIONS[desc.kind].length(desc)
+    # In every direction, each element of one of the activations meets all the weights of its channel.
+    met = desc.src if isinstance(desc, Deconvolution) else desc.dst
+    return 2 * met.size * desc.weights.size // max(met.dims[1], 1)
