@@ -1,6 +1,7 @@
 """What a library holds: its kernels, their arguments, and the compiled routines behind them."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
@@ -9,11 +10,14 @@ from tvmdnn.codegen.abi import ALIGNMENT
 from tvmdnn.codegen.artifact import Artifact
 from tvmdnn.compiler import with_best_knobs
 from tvmdnn.descriptors import MemoryDesc, Primitive, Reorder
+from tvmdnn.descriptors.dtypes import DATA_TYPES
+from tvmdnn.descriptors.primitive import Unary
 from tvmdnn.descriptors.serialization import serialize
 from tvmdnn.descriptors.support import require_support
 from tvmdnn.errors import Unsupported
 from tvmdnn.export.names import Namespace
 from tvmdnn.runtime.cache import cached
+from tvmdnn.runtime.entry import same_layout
 from tvmdnn.runtime.target import Target
 from tvmdnn.schedules.isa import ISAS
 from tvmdnn.schedules.versions import Knobs
@@ -40,14 +44,33 @@ class Argument:
     name: str
     layout: MemoryDesc
     is_output: bool
-    #: What the buffer of packed weights starts with: 64 characters, which keep the rest aligned.
-    stamp: str
+    #: What packed weights and workspaces start with: 64 characters, which keep the rest aligned.
+    stamp: str = ""
     #: The routines `from_plain` and `to_plain`, unless the argument is row-major as it is.
-    conversions: dict[str, Routine]
+    conversions: dict[str, Routine] = attrs.Factory(dict)
+    #: The input that may be the same buffer as this output.
+    twin: str | None = None
 
     @property
     def nbytes(self) -> int:
         return len(self.stamp) + self.layout.nbytes
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The bytes that are surely its own: one element, if it has gaps in which another tensor may lie."""
+        layout, width = self.layout, DATA_TYPES[self.layout.dtype].bits // 8
+        start = layout.offset * width
+        has_gaps = layout.nbytes > start + math.prod(layout.padded_dims) * width
+        return start, start + width if has_gaps else self.nbytes
+
+    def ends(self, way: str) -> list[Argument]:
+        """The arguments of one of its conversions."""
+        plain = Argument("plain", self.layout.with_tag("abx"), is_output=False)
+        source, destination = (plain, self) if way == "from_plain" else (self, plain)
+        return [
+            attrs.evolve(source, is_output=False, twin=None),
+            attrs.evolve(destination, is_output=True, twin=None),
+        ]
 
 
 @attrs.frozen
@@ -84,18 +107,22 @@ class Contents:
 
     def _kernel(self, desc: Primitive, labels: Sequence[str]) -> Kernel:
         routine = self._routine(desc)
-        arguments = [self._argument(desc, *pair) for pair in routine.artifact.arguments.items()]
+        layouts = routine.artifact.arguments
+        arguments = [self._argument(desc, name, layouts) for name in layouts]
         return Kernel(self._namespace.name_kernel(desc, next(iter(labels), "")), labels, routine, arguments)
 
-    def _argument(self, desc: Primitive, name: str, layout: MemoryDesc) -> Argument:
-        # Tuning decides the layout of these alone, so only these can differ between two builds.
-        packed = name == "weights" and desc.inputs[name].is_any
-        plain, conversions = layout.with_tag("abx"), {}
-        if packed or layout != plain:
+    def _argument(self, desc: Primitive, name: str, layouts: Mapping[str, MemoryDesc]) -> Argument:
+        layout = layouts[name]
+        stamp, plain, conversions = _stamp(desc, name, layout), layout.with_tag("abx"), {}
+        if stamp or layout != plain:
             conversions["from_plain"] = self._conversion(Reorder(src=plain, dst=layout))
             conversions["to_plain"] = self._conversion(Reorder(src=layout, dst=plain))
-        stamp = hashlib.sha256(serialize(layout)).hexdigest() if packed else ""
-        return Argument(name, layout, name in desc.outputs, stamp, conversions)
+        twins = (
+            own
+            for own, output in desc.in_place
+            if output == name and own in desc.inputs and same_layout(layouts[own], layout)
+        )
+        return Argument(name, layout, name in desc.outputs, stamp, conversions, next(twins, None))
 
     def _conversion(self, desc: Reorder) -> Routine:
         try:
@@ -134,6 +161,16 @@ class Contents:
             return Artifact(object_code(baseline, prefix))
 
         return cached(["pool", baseline.name, prefix], compile_now).code
+
+
+def _stamp(desc: Primitive, name: str, layout: MemoryDesc) -> str:
+    """A hash of what the writer and the reader of a buffer must agree on, where the caller cannot tell."""
+    if name == "workspace" and isinstance(desc, Unary):
+        return hashlib.sha256(desc.workspace_owner.encode() + serialize(layout)).hexdigest()
+    # Tuning decides the layout of these alone, so only these can differ between two builds.
+    if name == "weights" and desc.inputs[name].is_any:
+        return hashlib.sha256(serialize(layout)).hexdigest()
+    return ""
 
 
 def _without_libgcc_names(code: bytes) -> bytes:

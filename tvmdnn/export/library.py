@@ -55,7 +55,7 @@ class ExportedKernel:
         self._arguments: dict[str, Manifest] = {own["name"]: own for own in described["args"]}
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        """The outputs. An element that the kernel does not write is NaN."""
+        """The outputs. An element that the kernel does not write is NaN or, as an integer, all ones."""
         buffers = self._buffers(inputs)
         self._caller(buffers)()
         return {name: self._values(self._arguments[name], buffers[name]) for name in self.desc.outputs}

@@ -82,6 +82,7 @@ def _argument(argument: Argument, function: str) -> Manifest:
         "padded_dims": layout.padded_dims,
         "offset": layout.offset,
         "stamp_bytes": len(argument.stamp),
+        **({"in_place": argument.twin} if argument.twin else {}),
         **{way: f"{function}_{argument.name}_{way}" for way in argument.conversions},
     }
 

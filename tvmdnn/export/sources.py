@@ -6,7 +6,6 @@ import re
 import jinja2
 
 from tvmdnn.codegen import abi
-from tvmdnn.descriptors import MemoryDesc
 from tvmdnn.descriptors.dtypes import DATA_TYPES
 from tvmdnn.export import cpu, names
 from tvmdnn.export.contents import Argument, Contents
@@ -20,6 +19,8 @@ STATUSES = {
     "ERROR_OUT_OF_MEMORY": "out of memory",
     "ERROR_UNSUPPORTED_CPU": "this CPU lacks features of the library's target",
     "ERROR_FOREIGN_WEIGHTS": "the weights were not packed for this kernel by this build of the library",
+    "ERROR_FOREIGN_WORKSPACE": "the workspace was not written by this kernel's forward pass",
+    "ERROR_OVERLAP": "an output overlaps another argument",
 }
 _C_TYPES = {
     "f64": "double",
@@ -51,12 +52,8 @@ def _render(template: str, name: str, **values: object) -> str:
     return _environment().get_template(template).render(n=name, N=name.upper(), **values)
 
 
-def _element_type(layout: MemoryDesc) -> str:
-    return _C_TYPES.get(layout.dtype, "void")
-
-
 def _buffer_type(argument: Argument) -> str:
-    return "void" if argument.stamp else _element_type(argument.layout)
+    return "void" if argument.stamp else _C_TYPES.get(argument.layout.dtype, "void")
 
 
 @functools.cache
@@ -69,5 +66,5 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.globals.update(abi=abi, statuses=STATUSES, data_types=DATA_TYPES)
-    environment.filters.update(comment=names.comment, element_type=_element_type, buffer_type=_buffer_type)
+    environment.filters.update(comment=names.comment, buffer_type=_buffer_type)
     return environment
