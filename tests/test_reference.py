@@ -220,7 +220,6 @@ def test_inputs_suit_domains_and_comparisons():
     ("desc", "gap"),
     [
         (dnn.Reorder(MemoryDesc((2,)), MemoryDesc((2,), "s8")), "s8 dst"),
-        (eltwise(2, "relu", direction="backward_data"), "backward eltwise"),
         (eltwise(2, "relu", attr=dnn.Attr(scales={"src": 0})), "scales"),
         (eltwise(2, "relu", attr=dnn.Attr(zero_points={"src": 0})), "zero points"),
         (eltwise(2, "relu", attr=dnn.Attr(dropout=dnn.Dropout())), "dropout"),

@@ -1,7 +1,8 @@
 """The oracle: each primitive in float64 NumPy, and how far from it a right kernel may be."""
 
 from tvmdnn.reference.expected import Expected
-from tvmdnn.reference.inputs import make_inputs
+from tvmdnn.reference.inputs import forward_pass, make_inputs
 from tvmdnn.reference.oracle import evaluate, expect
+from tvmdnn.reference.workspaces import workspace_source
 
-__all__ = ["Expected", "evaluate", "expect", "make_inputs"]
+__all__ = ["Expected", "evaluate", "expect", "forward_pass", "make_inputs", "workspace_source"]

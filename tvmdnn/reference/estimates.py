@@ -1,6 +1,6 @@
 """Exact values together with the range in which an f32 evaluation of them lands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+#: Logical arrays, by argument name.
+Arrays = Mapping[str, Array]
 
 #: One ulp of an f32 value y is at most EPS * |y|, or SUBNORMAL if that is larger.
 EPS = 2.0**-23
@@ -20,7 +22,16 @@ _OVERFLOW = 2.0**128 - 2.0**103
 
 def ulps(count: float | Array, y: Array) -> Array:
     """`count` ulp of `y`. An exact zero stays one, so that a sqrt after a relu keeps its domain."""
-    return np.asarray(count * (EPS * np.abs(y) + SUBNORMAL * (y != 0)))
+    size = np.asarray(np.abs(y) * EPS)
+    np.add(size, SUBNORMAL, out=size, where=y != 0)
+    return np.asarray(count * size)
+
+
+def sum_error(length: int | Array, magnitude: Array, total: Array) -> Array:
+    """The error of a sum of `length` terms, whose absolute values add up to `magnitude`."""
+    # Roundings add up as a random walk, each in proportion to its partial sum. Partial sums wander, which
+    # the first term covers at any length, and they drift towards the total, which the second covers.
+    return np.asarray(ulps(2 + np.log2(length + 1), magnitude) + ulps(np.sqrt(length + 1), total))
 
 
 def as_f32(constant: float) -> float:

@@ -5,36 +5,44 @@ from typing import Any
 
 import numpy as np
 
-from tvmdnn.descriptors import Binary, Eltwise, MemoryDesc, Primitive, Reorder, post_ops
+from tvmdnn.descriptors import MemoryDesc, Primitive, post_ops
 from tvmdnn.descriptors.attributes import PARAMETER_TYPES
+from tvmdnn.descriptors.support import holds_flags
 from tvmdnn.errors import InvalidArgument, Unsupported
-from tvmdnn.reference.contractions import CONTRACTIONS, contract
-from tvmdnn.reference.estimates import Array, Estimate
+from tvmdnn.reference import contractions, elementwise, lrn, normalization, pooling, softmax
+from tvmdnn.reference.estimates import Array, Arrays, Estimate
 from tvmdnn.reference.expected import Expected
+from tvmdnn.reference.reduction import reduction
+from tvmdnn.reference.resampling import resampling
 from tvmdnn.reference.steps import Steps
 
 _UNCOVERED_ATTRIBUTES = (*PARAMETER_TYPES, "dropout", "stochastic_rounding")
 
+#: The outputs before the post-ops, from (descriptor, inputs, steps).
+Formula = Callable[[Any, Arrays, Steps], dict[str, Estimate]]
 
-def _eltwise(desc: Eltwise, inputs: Mapping[str, Array], steps: Steps) -> Estimate:
-    return steps.eltwise(Estimate.exactly(inputs["src"]), desc.algorithm, desc.alpha, desc.beta)
-
-
-def _binary(desc: Binary, inputs: Mapping[str, Array], steps: Steps) -> Estimate:
-    first = Estimate.exactly(np.broadcast_to(inputs["src_0"], desc.dst.dims))
-    return steps.binary(first, desc.algorithm, inputs["src_1"], inputs.get("src_2"))
-
-
-def _reorder(desc: Reorder, inputs: Mapping[str, Array], steps: Steps) -> Estimate:
-    return Estimate.exactly(inputs["src"])
-
-
-#: dst before the post-ops, for each kind.
-_FORWARD: dict[str, Callable[[Any, Mapping[str, Array], Steps], Estimate]] = {
-    **dict.fromkeys(CONTRACTIONS, lambda desc, inputs, steps: contract(desc, inputs)),
-    "eltwise": _eltwise,
-    "binary": _binary,
-    "reorder": _reorder,
+#: Each kind's forward formula and, if it has one, its backward formula.
+_FORMULAS: dict[str, tuple[Formula, ...]] = {
+    "batch_normalization": (normalization.forward, normalization.backward),
+    "binary": (elementwise.binary,),
+    "concat": (elementwise.concat,),
+    "convolution": (contractions.forward, contractions.backward),
+    "deconvolution": (contractions.forward, contractions.backward),
+    "eltwise": (elementwise.eltwise, elementwise.eltwise_backward),
+    "gemm": (contractions.forward,),
+    "group_normalization": (normalization.forward, normalization.backward),
+    "inner_product": (contractions.forward, contractions.backward),
+    "layer_normalization": (normalization.forward, normalization.backward),
+    "lrn": (lrn.forward, lrn.backward),
+    "matmul": (contractions.forward,),
+    "pooling": (pooling.forward, pooling.backward),
+    "prelu": (elementwise.prelu, elementwise.prelu_backward),
+    "reduction": (reduction,),
+    "reorder": (elementwise.reorder,),
+    "resampling": (resampling, resampling),
+    "shuffle": (elementwise.shuffle, elementwise.shuffle),
+    "softmax": (softmax.forward, softmax.backward),
+    "sum": (elementwise.weighted_sum,),
 }
 
 
@@ -43,16 +51,14 @@ def arguments_read(desc: Primitive) -> dict[str, MemoryDesc]:
     return desc.inputs | {name: desc.outputs[name] for name in desc.updated}
 
 
-def is_condition(argument: str) -> bool:
-    return argument == "src_2" or argument.endswith("_condition")
-
-
 def check_covered(desc: Primitive) -> None:
     """Raise `Unsupported` for a problem that the reference cannot compute."""
     gaps = [name.replace("_", " ") for name in _UNCOVERED_ATTRIBUTES if getattr(desc.attr, name)]
-    if desc.kind not in _FORWARD or not desc.is_forward:
-        gaps.append(desc.kind if desc.is_forward else f"backward {desc.kind}")
-    types = {name: own.dtype for name, own in (desc.inputs | desc.outputs).items() if not is_condition(name)}
+    if desc.kind not in _FORMULAS:
+        gaps.append(desc.kind)
+    types = {
+        name: own.dtype for name, own in (desc.inputs | desc.outputs).items() if not holds_flags(desc, name)
+    }
     for place, op in enumerate(desc.attr.post_ops):
         if isinstance(op, post_ops.Sum) and op.dtype:
             types[f"post_op_{place}"] = op.dtype
@@ -71,10 +77,13 @@ def expect_of(steps: Steps, desc: Primitive, inputs: Mapping[str, Array]) -> Exp
             raise InvalidArgument(f"{name} must have shape {own.dims}, but {found}")
         arrays[name] = np.array(inputs[name], np.float64, order="C")
     with np.errstate(all="ignore"):
-        dst = _FORWARD[desc.kind](desc, arrays, steps)
+        outputs = _FORMULAS[desc.kind][0 if desc.is_forward else 1](desc, arrays, steps)
         for place, op in enumerate(desc.attr.post_ops):
-            dst = steps.post_op(dst, op, f"post_op_{place}", arrays)
-        return Expected({"dst": dst.value}, {"dst": dst.bound()})
+            outputs["dst"] = steps.post_op(outputs["dst"], op, f"post_op_{place}", arrays)
+        return Expected(
+            {name: outputs[name].value for name in desc.outputs},
+            {name: outputs[name].bound() for name in desc.outputs},
+        )
 
 
 def expect(desc: Primitive, inputs: Mapping[str, Array]) -> Expected:
