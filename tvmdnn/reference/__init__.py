@@ -3,6 +3,5 @@
 from tvmdnn.reference.expected import Expected
 from tvmdnn.reference.inputs import forward_pass, make_inputs
 from tvmdnn.reference.oracle import evaluate, expect
-from tvmdnn.reference.workspaces import workspace_source
 
-__all__ = ["Expected", "evaluate", "expect", "forward_pass", "make_inputs", "workspace_source"]
+__all__ = ["Expected", "evaluate", "expect", "forward_pass", "make_inputs"]
