@@ -34,7 +34,8 @@ class Access:
                 place, digit = divmod(place, size)
                 offset += digit * stride
             offset += place * own[0][1]
-        return Access(view.buffer, view.dtype, offset, _unproven(list(zip(index, view.dims, strict=True))))
+        limits = list(zip(index, view.dims, strict=True)) if view.bounded else []
+        return Access(view.buffer, view.dtype, offset, _unproven(limits))
 
     @cached_property
     def variables(self) -> frozenset[Variable]:

@@ -175,6 +175,10 @@ class Code:
         """Start bringing a line into the cache of that level. Any address is safe."""
         self.emit(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", address, 0, 4 - level, 1)))
 
+    def fence(self) -> None:
+        """Keep loads and stores on their side of this point. In place, two arguments are one buffer."""
+        self.emit(tirx.Evaluate(tirx.call_extern("int64", "fence")))
+
     def pause(self) -> None:
         """Tell the core that this is a loop that waits."""
         self.emit(tirx.Evaluate(tirx.call_llvm_intrin("void", *self.isa.pause)))
@@ -230,7 +234,7 @@ class Code:
         """Branch on which of consecutive ranges holds `selector`. Yields its number and the place in it."""
         first, branches = 0, []
         for number, count in enumerate(counts):
-            if first <= selector.high and selector.low < first + count:
+            if count and first <= selector.high and selector.low < first + count:
                 place = selector - first
                 if count == 1 or place.low < 0 or place.high >= count:
                     place = Variable("case", 0, count - 1, place.expr).index if count > 1 else ZERO

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -75,7 +75,7 @@ class Formula:
     #: (operation, places of its operands, its constant)
     steps: tuple[tuple[Any, tuple[int, ...], Any], ...]
     results: tuple[int, ...]
-    #: The loads and sums, which the caller computes.
+    #: The loads, reductions and variables, which the caller computes.
     leaves: tuple[Expr, ...]
 
     @staticmethod
@@ -88,7 +88,7 @@ class Formula:
             step: tuple[Any, tuple[int, ...], Any]
             if node not in places:
                 kind, operands = _split(node)
-                if kind in ("te.tensor_load", tirx.Reduce):
+                if kind in ("te.tensor_load", tirx.Reduce, tirx.Var):
                     step = ("leaf", (), len(leaves))
                     leaves.append(node)
                 elif kind in (tirx.FloatImm, tirx.IntImm):
@@ -114,10 +114,14 @@ class Formula:
         return sum(OPERATIONS[kind][1] if kind in OPERATIONS else kind == "leaf" for kind, _, _ in self.steps)
 
     @property
-    def factors(self) -> tuple[int, int] | None:
-        """The two leaves, if the formula is no more than their product."""
-        kinds = [kind for kind, _, _ in self.steps]
-        return (0, 1) if kinds == ["leaf", "leaf", tirx.Mul] else None
+    def arithmetic(self) -> int:
+        """The same without the loads."""
+        return self.cost - len(self.leaves)
+
+    @property
+    def is_product(self) -> bool:
+        """Whether the formula is no more than the product of its two leaves."""
+        return [kind for kind, _, _ in self.steps] == ["leaf", "leaf", tirx.Mul]
 
     def compute(self, code: Code, lanes: int, leaves: Sequence[Value]) -> list[Value]:
         values: list[Value] = []
@@ -138,15 +142,17 @@ class Reader:
     """Turns a stage's axes into variables, and its loads into accesses."""
 
     def __init__(self, stage: Stage) -> None:
-        self._views = stage.views
+        self._views, self._window = stage.views, stage.window
         self._values: dict[Expr, Index] = {}
 
     def axes(self, iterators: Sequence[Any]) -> list[Variable]:
         """Those of extent 1 are left out."""
-        variables = [axis(own.var.name, int(own.dom.extent)) for own in iterators]
-        for own, variable in zip(iterators, variables, strict=True):
-            self._values[own.var] = variable.index if variable.extent > 1 else Index()
-        return [variable for variable in variables if variable.extent > 1]
+        variables = []
+        for own in iterators:
+            start, extent = self._window.get(own.var.name, (Index(), int(own.dom.extent)))
+            variables += [axis(own.var.name, extent)] * (extent > 1)
+            self._values[own.var] = start + variables[-1].index if extent > 1 else start
+        return variables
 
     def element(self, load: Expr) -> tuple[View, list[Index]]:
         tensor, *index = load.args
@@ -166,6 +172,21 @@ class Reader:
         return self._values[node]
 
 
-def sums(stage: Stage) -> Iterator[Expr]:
+def reduction_of(stage: Stage) -> Expr | None:
     leaves = Formula.of(*(value for _, value in stage.stores)).leaves
-    return (leaf for leaf in leaves if isinstance(leaf, tirx.Reduce))
+    return next((leaf for leaf in leaves if isinstance(leaf, tirx.Reduce)), None)
+
+
+class Reducer:
+    """How a reduction starts, and joins two partial results. Each is a tuple of values: its state."""
+
+    def __init__(self, combiner: Expr) -> None:
+        self.identity: list[float] = [own.value for own in combiner.identity_element]
+        self.formula = Formula.of(*combiner.result)
+        places = {own: place for place, own in enumerate([*combiner.lhs, *combiner.rhs])}
+        self._places = [places[leaf] for leaf in self.formula.leaves]
+        self.is_sum = [kind for kind, _, _ in self.formula.steps] == ["leaf", "leaf", tirx.Add]
+
+    def join(self, earlier: Sequence[Value], later: Sequence[Value]) -> list[Value]:
+        both = [*earlier, *later]
+        return self.formula.compute(both[0].code, both[0].lanes, [both[place] for place in self._places])

@@ -7,7 +7,7 @@ tile can reach a border.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -190,7 +190,7 @@ Values = Mapping[Variable, Index]
 ZERO = Index()
 
 
-def unflatten(flat: Index, extents: list[int]) -> list[Index]:
+def unflatten(flat: Index, extents: Sequence[int]) -> list[Index]:
     """The row-major coordinates of `flat` in a box of `extents`."""
     coordinates = []
     for extent in reversed(extents):
@@ -201,3 +201,12 @@ def unflatten(flat: Index, extents: list[int]) -> list[Index]:
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def cut_box(extents: Sequence[int], pieces: int) -> list[int]:
+    """The sides of about that many equal boxes that fill a box, cutting outer dims before inner ones."""
+    sides = []
+    for extent in extents:
+        sides.append(ceil_div(extent, min(pieces, extent)))
+        pieces = ceil_div(pieces, extent)
+    return sides

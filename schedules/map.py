@@ -11,7 +11,7 @@ from tvmdnn.schedules.isa import Isa
 from tvmdnn.schedules.nest import Nest
 from tvmdnn.schedules.stages import Stage
 from tvmdnn.schedules.step import Step
-from tvmdnn.schedules.template import LAUNCH_CYCLES, Template, task_counts
+from tvmdnn.schedules.template import LAUNCH_CYCLES, Emitter, Template, task_counts
 from tvmdnn.schedules.tile import NO_AXIS, NO_COLUMNS, Tile, Tiling, lies_across
 from tvmdnn.schedules.versions import Knobs
 
@@ -53,9 +53,12 @@ class MapTemplate(Template):
         )
         return vectors * each / int(knobs["tasks"]) + LAUNCH_CYCLES * (knobs["tasks"] != 1)
 
-    def emit(self, step: Step, knobs: Knobs) -> None:
-        for part in self.parts:
-            emit_nest(step, part, step.shared_loops, int(knobs["vectors"]), knobs["follow"] == "src")
+    def steps(self, knobs: Knobs) -> Sequence[Emitter]:
+        def emit(step: Step) -> None:
+            for part in self.parts:
+                emit_nest(step, part, step.shared_loops, int(knobs["vectors"]), knobs["follow"] == "src")
+
+        return [(int(knobs["tasks"]), emit)]
 
     @cached_property
     def _transposes(self) -> bool:

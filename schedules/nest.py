@@ -20,25 +20,28 @@ COPY = Formula((("leaf", (), 0),), (0,), ())
 class Nest:
     axes: tuple[Variable, ...]
     formula: Formula
-    #: One for each of the formula's leaves. None stands for a sum, which the template supplies.
-    sources: tuple[Access | None, ...]
+    #: One for each of the formula's leaves. A number stands for that part of a reduction's state.
+    sources: tuple[Access | int, ...]
     targets: tuple[Access, ...]
 
     @staticmethod
     def of(stage: Stage, reader: Reader) -> Nest:
         axes = reader.axes(stage.axes)
         formula = Formula.of(*(value for _, value in stage.stores))
-        sources = (None if isinstance(leaf, tirx.Reduce) else reader.access(leaf) for leaf in formula.leaves)
+        sources = (
+            leaf.value_index if isinstance(leaf, tirx.Reduce) else reader.access(leaf)
+            for leaf in formula.leaves
+        )
         return Nest(
             tuple(axes), formula, tuple(sources), tuple(reader.access(own) for own, _ in stage.stores)
         )
 
     @property
     def accesses(self) -> list[Access]:
-        return [*self.targets, *filter(None, self.sources)]
+        return [*self.targets, *(own for own in self.sources if isinstance(own, Access))]
 
     def rewritten(self, axes: Sequence[Variable], values: Values) -> Nest:
-        sources = tuple(source and source.substitute(values) for source in self.sources)
+        sources = tuple(own.substitute(values) if isinstance(own, Access) else own for own in self.sources)
         return Nest(tuple(axes), self.formula, sources, tuple(own.substitute(values) for own in self.targets))
 
     def along_blocks(self, tails: int = MAX_TAILS) -> Iterator[Nest]:

@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from tvmdnn.schedules.code import Value
 from tvmdnn.schedules.isa import GROUP
 
+#: The vectors that one partial result of a reduction consists of.
+State = list[Value]
+
 
 @functools.cache
 def _rounds(lanes: int) -> list[tuple[list[int], list[int]]]:
@@ -42,12 +45,15 @@ def transpose(rows: Sequence[Value]) -> list[Value]:
     return [value for value, _ in sorted(filter(None, held), key=lambda pair: pair[1][0])]
 
 
-def fold_each(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> Value:
-    """Lane i of the result combines all the lanes of `vectors[i]`."""
-    for low, high in _rounds(vectors[0].lanes):
-        pairs = [(vectors[i], vectors[min(i + 1, len(vectors) - 1)]) for i in range(0, len(vectors), 2)]
-        vectors = [combine(a.shuffle(low, b), a.shuffle(high, b)) for a, b in pairs]
-    return vectors[0]
+def fold_each(states: Sequence[State], join: Callable[[State, State], State]) -> State:
+    """Lane i of the result joins all the lanes of `states[i]`."""
+    for shuffles in _rounds(states[0][0].lanes):
+        pairs = [(states[i], states[min(i + 1, len(states) - 1)]) for i in range(0, len(states), 2)]
+        states = [
+            join(*([a.shuffle(picks, b) for a, b in zip(*pair, strict=True)] for picks in shuffles))
+            for pair in pairs
+        ]
+    return states[0]
 
 
 def resize(vector: Value, lanes: int) -> Value:

@@ -9,13 +9,15 @@ from typing import Any
 
 import attrs
 
-from tvmdnn.schedules.index import Expr
+from tvmdnn.schedules.index import Expr, Index
 
 #: The (size, stride) of each mixed-radix digit of one dim's index, outermost first.
 Digits = tuple[tuple[int, int], ...]
 
 #: The buffer of the tensors that are no argument.
 SCRATCHPAD = "scratchpad"
+#: A buffer that is never stored: each element is its own offset. It lets a value depend on where it lies.
+COORDINATES = "coordinates"
 
 
 @attrs.frozen
@@ -28,6 +30,8 @@ class View:
     #: None leaves the layout to the template.
     digits: tuple[Digits, ...] | None
     offset: int = 0
+    #: Whether there is nothing outside `dims`.
+    bounded: bool = True
 
 
 @attrs.frozen
@@ -42,20 +46,32 @@ class Packing:
 class Stage:
     """At every point of `axes`, each (element, value) of `stores` is stored.
 
-    A point is passed over where one of its elements lies outside its tensor. With no `te.sum` in its
-    values, a stage is a map. With one, it is a contraction, and a term that would read outside a tensor
-    is left out of the sum: that is how padding is said.
+    A point is passed over where one of its elements lies outside its tensor. With no reduction in its
+    values, a stage is a map. With one, which may be of a tuple, it is a contraction. A term that would read
+    outside a tensor is left out of the reduction: that is how padding is said.
     """
 
     axes: tuple[Any, ...]
     stores: tuple[tuple[Expr, Expr], ...]
     views: Mapping[str, View]
+    #: By name, the (start, extent) to which some axes are narrowed.
+    window: Mapping[str, tuple[Index, int]] = attrs.Factory(dict)
+
+
+@attrs.frozen(eq=False)
+class Passes:
+    """Stages that share some axes, along which none reads what another wrote at a different place."""
+
+    stages: tuple[Stage, ...]
+    shared: tuple[str, ...]
 
 
 @attrs.frozen(eq=False)
 class Program:
-    """Stages that run in order. The first is the one that takes the time, and whose knobs are tuned."""
+    """Stages that run in order."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[Stage | Passes, ...]
     #: The start of the scratchpad holds the tensors that pass between stages.
     temporary_bytes: int = 0
+    #: The stage that takes the time, and whose knobs are tuned.
+    main: int = 0

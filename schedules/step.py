@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tvm import ir, tirx
 from tvm.tirx import op
@@ -11,6 +12,7 @@ from tvmdnn.schedules.code import Code, Value, vector_type
 from tvmdnn.schedules.index import ZERO, Expr, Index, Variable, axis, ceil_div, int64, unflatten
 from tvmdnn.schedules.isa import GROUP, LINE, Isa
 from tvmdnn.schedules.shuffles import join
+from tvmdnn.schedules.stages import COORDINATES
 
 #: Up to this stride, loading whole vectors and picking lanes beats loading each lane.
 MAX_SHUFFLED_STRIDE = 4
@@ -29,17 +31,32 @@ class Step(Code):
         self.tasks = tasks
         self.task = Variable("task", 0, tasks - 1, task).index if tasks > 1 else ZERO
         self.scratch_bytes = reserved
-        self._pointer = pointer
+        self._pointer, self._divides = pointer, True
         self._buffers: dict[tuple[str, str], Expr] = {}
 
+    def shared(self, size: int) -> int:
+        """Reserve f32 elements of the scratchpad. Returns where they start."""
+        start, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + ceil_div(size * 4, LINE) * LINE
+        return start // 4
+
     def private(self, size: int) -> Index:
-        """Reserve f32 elements of the scratchpad for each task. Returns where this task's start."""
-        share = ceil_div(size * 4, LINE) * LINE
-        start, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + share * self.tasks
-        return self.task * (share // 4) + start // 4
+        """The same for each task. Returns where this task's start."""
+        share = ceil_div(size * 4, LINE) * LINE // 4
+        return self.task * share + self.shared(share * self.tasks)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Work that is already this task's own: its loops are not divided again."""
+        self._divides = False
+        yield
+        self._divides = True
 
     def shared_loops(self, extents: Sequence[int]) -> Iterator[list[Index]]:
         """Nested loops over this task's part of a box. As few of them as will do are divided among tasks."""
+
+        if not self._divides:
+            yield from self.loops(extents)
+            return
 
         def balances(count: int) -> bool:
             return count % self.tasks == 0 or count >= ITEMS_TO_BALANCE * self.tasks
@@ -87,6 +104,9 @@ class Step(Code):
                 lane += size
 
     def _load_run(self, access: Access, offset: Index, stride: int, live: range, lanes: int) -> Value:
+        if access.buffer == COORDINATES and stride and len(live) > 1:
+            first = self._load_vector(access, offset, 1, range(1)).broadcast(lanes)
+            return self.value(tirx.Ramp(0, 1, lanes), "int32", lanes).cast(access.dtype).fma(stride, first)
         if stride == 0 or len(live) == 1:
             return self._load_vector(access, offset + live.start * stride, 1, range(1)).broadcast(lanes)
         if not 0 < stride <= MAX_SHUFFLED_STRIDE:
@@ -109,6 +129,8 @@ class Step(Code):
         )
 
     def _load_vector(self, access: Access, offset: Index, lanes: int, live: range) -> Value:
+        if access.buffer == COORDINATES:
+            return self.value(offset.expr, "int64").cast(access.dtype)
         buffer, where = self._buffer(access), _subscript(offset, lanes)
         if len(live) == lanes:
             return self.value(tirx.BufferLoad(buffer, [where]), access.dtype, lanes)

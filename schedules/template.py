@@ -1,12 +1,15 @@
 """What a template offers: knobs for the tuner, and code for a choice of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import cast
 
 from tvmdnn.schedules.stages import Packing
 from tvmdnn.schedules.step import Step
 from tvmdnn.schedules.versions import Knobs
+
+#: The number of a step's tasks, and what writes the code of one.
+Emitter = tuple[int, Callable[[Step], None]]
 
 #: Cycles that it takes to hand work to other threads and wait for them.
 LAUNCH_CYCLES = 4000
@@ -36,8 +39,8 @@ class Template(ABC):
         """A rough estimate of the time, for settled knobs."""
 
     @abstractmethod
-    def emit(self, step: Step, knobs: Knobs) -> None:
-        """Write the code of one task."""
+    def steps(self, knobs: Knobs) -> Sequence[Emitter]:
+        """The parallel steps, which run in order."""
 
     def accept(self, knobs: Mapping[str, object]) -> Knobs | None:
         """Settle knobs that come from outside, or give None if they are not this template's."""

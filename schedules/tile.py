@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -11,6 +11,7 @@ from tvmdnn.schedules.code import Locals, Value
 from tvmdnn.schedules.index import Index, Values, Variable, ceil_div
 from tvmdnn.schedules.nest import Nest
 from tvmdnn.schedules.shuffles import join, resize, split, transpose
+from tvmdnn.schedules.stages import COORDINATES
 from tvmdnn.schedules.step import Step, lanes_for
 
 #: Past this many instructions, a tile's formula runs in a loop over its rows. Unrolling more gains nothing.
@@ -127,23 +128,23 @@ class Tile:
         start = self.columns.start + vector * self.lanes
         self.step.store(at_row, self.columns.axis, start, value, self.live(vector))
 
-    def run(self, nest: Nest, sums: Callable[[int, int], Value] | None = None) -> None:
-        """Compute and store the nest's formula. `sums(row, vector)` gives the sum, if it reads one."""
+    def run(self, nest: Nest, totals: Sequence[Sequence[Value]] = ()) -> None:
+        """Compute and store the nest's formula. `totals` has its reduction's state for each cell."""
         nest = nest.rewritten((), self.position)
         rolled = self.rows.size > 1 and self.rows.size * self.vectors * (nest.formula.cost + 1) > MAX_UNROLLED
         limits = [limit for access in nest.accesses for limit in access.limits]
         by_row = [limit for limit in limits if self.rows.axis in limit[0].variables]
         for _ in self.step.inside([limit for limit in limits if limit not in by_row]):
             # An operand that lies along the rows goes through the stack, and is transposed on the way.
-            across = [own for own in nest.accesses if not by_row and self._lies_across(own)]
-            staged: dict[Access | None, Locals] = {
-                own: self._load_across(own) for own in nest.sources if own in across
+            across = [own for own in dict.fromkeys(nest.accesses) if not by_row and self._lies_across(own)]
+            staged: dict[Access | int, Locals] = {
+                own: self._load_across(own) for own in across if own in nest.sources
             }
             results = {own: self._locals(own.dtype) for own in nest.targets if own in across}
-            if sums:
-                staged[None] = self._locals(sums(0, 0).dtype)
-                for row, vector in self.cells():
-                    staged[None][row * self.vectors + vector] = sums(row, vector)
+            for part, values in enumerate(zip(*totals, strict=True)):
+                staged[part] = self._locals(values[0].dtype)
+                for cell, value in enumerate(values):
+                    staged[part][cell] = value
             for index in self.step.loop(self.rows.size) if rolled else map(Index.of, range(self.rows.size)):
                 here = {self.rows.axis: self.rows.start + index}
                 for _ in self.step.inside([(own.substitute(here), size) for own, size in by_row]):
@@ -151,11 +152,8 @@ class Tile:
             for target, values in results.items():
                 self._store_across(target, values)
 
-    def cells(self) -> list[tuple[int, int]]:
-        return [(row, vector) for row in range(self.rows.size) for vector in range(self.vectors)]
-
     def _run_row(
-        self, nest: Nest, row: Index, staged: dict[Access | None, Locals], results: dict[Access, Locals]
+        self, nest: Nest, row: Index, staged: dict[Access | int, Locals], results: dict[Access, Locals]
     ) -> None:
         # A long formula is one chain of dependent steps. Several vectors in lockstep overlap their chains.
         abreast = self.step.isa.registers // REGISTERS_A_CHAIN if nest.formula.cost > LONG_FORMULA else 1
@@ -173,9 +171,9 @@ class Tile:
                         self.store(target, row, vector, part)
 
     def _read(
-        self, source: Access | None, row: Index, vector: int, staged: dict[Access | None, Locals]
+        self, source: Access | int, row: Index, vector: int, staged: dict[Access | int, Locals]
     ) -> Value:
-        if source is None or source in staged:
+        if isinstance(source, int) or source in staged:
             return staged[source][row * self.vectors + vector]
         return self.load(source, row, vector)
 
@@ -233,7 +231,18 @@ class Tile:
 def lies_across(access: Access, rows: Variable, columns: Variable) -> bool:
     """Whether a tile reaches the operand best by transposing it."""
     return (
-        columns in access.offset.variables
+        access.buffer != COORDINATES
+        and columns in access.offset.variables
         and not access.is_contiguous(columns)
         and access.is_contiguous(rows)
     )
+
+
+def each_span(step: Step, tilings: Sequence[Tiling], numbers: Sequence[Index]) -> Iterator[list[Span]]:
+    """The tile of these numbers along several axes, once for each kind that it may be."""
+    if not tilings:
+        yield []
+        return
+    for first in tilings[0].spans(step, numbers[0]):
+        for rest in each_span(step, tilings[1:], numbers[1:]):
+            yield [first, *rest]

@@ -2,6 +2,7 @@
 
 MAP = "map-1"
 CONTRACTION = "contraction-1"
-CURRENT = frozenset((MAP, CONTRACTION))
+PASSES = "passes-1"
+CURRENT = frozenset((MAP, CONTRACTION, PASSES))
 
 Knobs = dict[str, int | str]

@@ -17,6 +17,8 @@ NEAR_PAGES = 64
 TILE_CYCLES = 30
 #: Cycles for a vector that is transposed on its way.
 TRANSPOSE_CYCLES = 4
+#: Cycles for a vector of partial sums that passes from one core to another.
+JOIN_CYCLES = 4
 #: Cycles for a byte from the second-level cache, and how many times that if its panel is scattered.
 NEAR_BYTE_CYCLES, SCATTERED = 1 / 32, 2.5
 #: What a byte from beyond a core's own caches adds, most of its wait being hidden.
@@ -27,7 +29,16 @@ CACHE_WAYS = 8
 
 def cycles(schedule: Schedule) -> float:
     work = tile_cycles(schedule) + _far_bytes(schedule) * FAR_BYTE_CYCLES
+    tiles = schedule.batches * schedule.row_tiles * schedule.column_tiles
+    work += tiles * (schedule.slabs - 1) * (TILE_CYCLES + 2 * schedule.sums)
+    if schedule.splits > 1:
+        work += joining_cycles(schedule) + LAUNCH_CYCLES
     return work * _longest_share(schedule) + LAUNCH_CYCLES * (schedule.tasks > 1)
+
+
+def joining_cycles(schedule: Schedule) -> float:
+    tiles = schedule.batches * schedule.row_tiles * schedule.column_tiles
+    return tiles * schedule.sums * schedule.splits * JOIN_CYCLES
 
 
 def tile_cycles(schedule: Schedule) -> float:
@@ -70,7 +81,8 @@ def _summing(schedule: Schedule, height: int, columns: int) -> float:
         loads += 2 * height * (aliases and height > CACHE_WAYS)
     if not dot and width == 1 and problem.is_lanewise(along):
         loads *= 1.25  # One line of each pixel at a time uses few of the cache's sets.
-    updates = height * width * (1 + isa.spare_registers)
+    arithmetic = problem.term.arithmetic + problem.reducer.formula.arithmetic
+    updates = height * width * (1 + isa.spare_registers if problem.is_multiply_add else arithmetic)
     fetching = vectors * isa.lanes * 4 * NEAR_BYTE_CYCLES
     busy = max(updates / isa.ports, loads / isa.ports, isa.latency / schedule.ways, fetching)
     steps = problem.steps
@@ -119,7 +131,11 @@ def _far_bytes(schedule: Schedule) -> float:
     taps = {own for index, _ in problem.limits for own in index.variables}
     extents = [*schedule.roles.rows, schedule.row_axis, *(own for own in problem.depth if own not in taps)]
     rows, panels = 4 * math.prod(own.extent for own in extents), panel * schedule.column_tiles
+    if len(problem.operands) == 1 or problem.is_lanewise(schedule.vector_axis):
+        return schedule.batches * rows * schedule.column_tiles * schedule.panel_width
     row_passes, panel_passes = schedule.column_tiles, blocks
+    if schedule.slabs > 1 and (rows / blocks + panel) / schedule.slabs <= room:
+        row_passes = schedule.panel_groups
     if rows / blocks + panel <= room:
         row_passes = min(schedule.panel_groups, ceil_div(schedule.tasks, blocks * schedule.batches))
     if panel / schedule.slabs > room:
@@ -132,7 +148,7 @@ def _far_bytes(schedule: Schedule) -> float:
 def _longest_share(schedule: Schedule) -> float:
     """The part of the work that falls to the busiest task."""
     tasks, blocks, tiles = schedule.tasks, schedule.row_blocks, schedule.row_tiles
-    if schedule.batches % tasks == 0:
+    if schedule.batches * schedule.splits % tasks == 0:
         return 1 / tasks
     if schedule.batches * blocks % tasks == 0:
         return ceil_div(schedule.batches * tiles, tasks) / (schedule.batches * tiles)

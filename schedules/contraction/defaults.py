@@ -23,7 +23,7 @@ def heights(shape: Schedule) -> set[int]:
     # With no operand to broadcast, neighbouring taps share their loads, which stay in registers meanwhile.
     if shape.problem.is_lanewise(shape.vector_axis):
         registers = registers * 9 // 16
-    tallest = max(1, registers // shape.width)
+    tallest = max(1, registers // attrs.evolve(shape, rows=1).sums)
     while tallest > 1 and attrs.evolve(shape, rows=tallest).registers > registers:
         tallest -= 1
     return {min(rows, tallest, shape.row_axis.extent) for rows in (tallest, cost.CACHE_WAYS)}
@@ -41,17 +41,22 @@ def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[i
         tile = attrs.evolve(tile, tasks=tasks)
         if tile.feed == "direct" and tile.row_tiles == 1 and cost.is_scattered(tile):
             # Read the operand along its own rows, a few at a time, instead of down one panel.
-            panels = min(ceil_div(tile.column_tiles, tasks), MAX_PANELS)
-            tile = attrs.evolve(
-                tile, slabs=ceil_div(tile.problem.steps, STREAMS), panels=panels, prefetch="none"
-            )
+            tile = attrs.evolve(tile, slabs=ceil_div(tile.problem.steps, STREAMS), prefetch="none")
+        # A slab of the rows serves several panels while it is in cache.
+        panels = min(ceil_div(tile.column_tiles, tasks), MAX_PANELS)
         for blocks in sorted({min(count, tile.row_tiles) for count in row_blocks}):
-            yield attrs.evolve(tile, row_blocks=blocks)
+            yield from (
+                attrs.evolve(tile, row_blocks=blocks, panels=count)
+                for count in sorted({panels, 1}, reverse=True)
+            )
+        if tasks > 1:
+            slabs = ceil_div(tile.slabs, tasks) * tasks
+            yield attrs.evolve(tile, slabs=slabs, splits=tasks, panels=min(tile.column_tiles, MAX_PANELS))
 
 
 def _unroll(tile: Schedule) -> int:
     """Enough to hide the loop's own instructions. LLVM spills when it overlaps terms of a very full tile."""
-    isa, depth, sums = tile.problem.isa, tile.problem.depth, tile.rows * tile.width
+    isa, depth, sums = tile.problem.isa, tile.problem.depth, tile.sums
     is_full = tile.registers >= isa.registers - isa.registers // 32
     if depth and depth[-1].extent <= SHORT_AXIS and (not is_full or isa.registers > 16):
         return depth[-1].extent

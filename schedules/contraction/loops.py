@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tvmdnn.schedules.access import Access, merge_axes
-from tvmdnn.schedules.contraction.accumulate import Accumulator, Slab
+from tvmdnn.schedules.contraction.accumulate import Accumulator
+from tvmdnn.schedules.contraction.panel import Panel
 from tvmdnn.schedules.contraction.schedule import Schedule
-from tvmdnn.schedules.index import ZERO, Index, Values, Variable, axis, ceil_div, unflatten
+from tvmdnn.schedules.contraction.slabs import Slabs
+from tvmdnn.schedules.index import ZERO, Index, Values, Variable, ceil_div, unflatten
 from tvmdnn.schedules.isa import LINE
-from tvmdnn.schedules.map import emit_nest
-from tvmdnn.schedules.nest import COPY, Nest
-from tvmdnn.schedules.stages import SCRATCHPAD
+from tvmdnn.schedules.stages import COORDINATES
 from tvmdnn.schedules.step import Step
-from tvmdnn.schedules.tile import Span, Tile, Tiling
+from tvmdnn.schedules.tile import Span, Tile
 
 FLOATS_IN_LINE = LINE // 4
 #: How far `ahead` prefetches, in elements: enough lines to cover the latency of memory.
@@ -25,136 +24,98 @@ class Loops:
     def __init__(self, schedule: Schedule, step: Step) -> None:
         self.schedule, self.step, problem = schedule, step, schedule.problem
         operands = problem.laid_out(schedule.packings())
-        self.depth, merged = merge_axes(problem.depth, operands)
+        depth, merged = merge_axes(problem.depth, operands)
         self.operands = [own.substitute(merged) for own in operands]
         self.source = self.operands[schedule.streamed]
-
-        # The innermost summed axis is unrolled and cut into slabs, unless borders decide its range.
-        self.inner = self.depth[-1] if self.depth else None
-        if any(self.inner in index.variables for index, _ in problem.limits):
-            self.inner = None
-        self.unit, self.slab_units, self.slabs = 1, 1, 1
-        if self.inner:
-            in_place = [own for own in self.operands if own is not self.source or schedule.feed != "pack"]
-            terms = schedule.unroll * (step.isa.lanes if schedule.feed == "dot" else 1)
-            blocks = [block for own in in_place for block in own.blocks(self.inner)]
-            self.unit = math.lcm(*blocks) if blocks else terms
-            self.slab_units = ceil_div(ceil_div(self.inner.extent, self.unit), schedule.slabs)
-            self.slabs = ceil_div(self.inner.extent, self.slab_units * self.unit)
-
+        in_place = [own for own in self.operands if own is not self.source or schedule.feed != "pack"]
+        self.slabs = Slabs(schedule, depth, in_place)
+        self.splits = min(schedule.splits, self.slabs.count)
         self.block_tiles = ceil_div(schedule.row_tiles, schedule.row_blocks)
-        self.tile_floats = schedule.rows * schedule.width * step.isa.lanes
-        if self.slabs > 1:
-            self.partial_sums = step.private(schedule.panels * self.block_tiles * self.tile_floats)
-        if schedule.feed == "pack":
-            self._plan_panel()
+        self.tile_floats = schedule.sums * step.isa.lanes
+        #: Each split has room for every tile's results. Otherwise a task has room for one item's.
+        self.split_floats = schedule.batches * schedule.column_tiles * schedule.row_tiles * self.tile_floats
+        if schedule.splits > 1:
+            self.saved = Index.of(step.shared(self.splits * self.split_floats))
+        else:
+            self.saved = step.private(
+                schedule.panels * self.block_tiles * self.tile_floats * (self.slabs.count > 1)
+            )
 
     def emit(self) -> None:
-        schedule, step, roles = self.schedule, self.step, self.schedule.roles
-        items = [*(own.extent for own in roles.batch), schedule.row_blocks, schedule.panel_groups]
-        for *batch, block, group in step.shared_loops(items):
-            for slab in step.loop(self.slabs):
-                for panel, column in _share(step, group, schedule.panel_groups, schedule.column_tiles):
-                    *outer, number = unflatten(column, schedule.column_extents)
-                    position = dict(zip([*roles.batch, *roles.columns], [*batch, *outer], strict=True))
-                    for columns in schedule.column_tiling.spans(step, number):
-                        self._emit_column(position, columns, block, slab, panel)
-
-    def _emit_column(self, position: Values, columns: Span, block: Index, slab: Index, panel: Index) -> None:
-        """One slab of one panel, against a block of rows."""
         schedule, step = self.schedule, self.step
-        operands = list(self.operands)
-        if schedule.feed == "pack":
-            operands[schedule.streamed] = self._pack(position, columns, slab)
-        for place, row in _share(step, block, schedule.row_blocks, schedule.row_tiles):
+        panel = Panel(schedule, step, self.source, self.slabs) if schedule.feed == "pack" else None
+        for split, *item in step.shared_loops([self.splits, *self._items]):
+            for turn, slab in _share(step, split, self.splits, self.slabs.count):
+                for position, columns, saved in self._columns(item):
+                    operands = list(self.operands)
+                    if panel:
+                        operands[schedule.streamed] = panel.pack(position, columns, slab)
+                    for tile, place, own in self._tiles(
+                        item, position, columns, saved + split * self.split_floats
+                    ):
+                        sums = Accumulator(schedule, tile, self.slabs)
+                        for _ in step.inside([(turn - 1, self.slabs.count)]):
+                            sums.restore(own)
+                        self._sum(sums, operands, slab, place, own)
+
+    def emit_joining(self) -> None:
+        """Join what the splits left, in their order, and finish."""
+        for item in self.step.shared_loops(self._items):
+            for position, columns, saved in self._columns(item):
+                for tile, _, own in self._tiles(item, position, columns, saved):
+                    sums = Accumulator(self.schedule, tile, self.slabs)
+                    for split in self.step.loop(self.splits):
+                        sums.restore(own + split * self.split_floats, join=True)
+                    tile.run(self.schedule.problem.nest, sums.totals())
+
+    @property
+    def _items(self) -> list[int]:
+        """The box of work that tasks share: batches, blocks of rows, groups of panels."""
+        schedule = self.schedule
+        return [*(own.extent for own in schedule.roles.batch), schedule.row_blocks, schedule.panel_groups]
+
+    def _columns(self, item: Sequence[Index]) -> Iterator[tuple[Values, Span, Index]]:
+        """An item's panels: where each stands, its columns, and where its first tile's results are saved."""
+        schedule, roles = self.schedule, self.schedule.roles
+        *batch, _, group = item
+        batch_number = ZERO
+        for own, place in zip(roles.batch, batch, strict=True):
+            batch_number = batch_number * own.extent + place
+        for panel, column in _share(self.step, group, schedule.panel_groups, schedule.column_tiles):
+            *outer, number = unflatten(column, schedule.column_extents)
+            position = dict(zip([*roles.batch, *roles.columns], [*batch, *outer], strict=True))
+            tile = panel * self.block_tiles
+            if schedule.splits > 1:
+                tile = (batch_number * schedule.column_tiles + column) * schedule.row_tiles
+            for columns in schedule.column_tiling.spans(self.step, number):
+                yield position, columns, self.saved + tile * self.tile_floats
+
+    def _tiles(
+        self, item: Sequence[Index], position: Values, columns: Span, saved: Index
+    ) -> Iterator[tuple[Tile, Index, Index]]:
+        """The tiles of an item under one panel: each, its place in the block, and where it is saved."""
+        schedule = self.schedule
+        for place, row in _share(self.step, item[-2], schedule.row_blocks, schedule.row_tiles):
             *outer, number = unflatten(row, schedule.row_extents)
             here = {**position, **dict(zip(schedule.roles.rows, outer, strict=True))}
-            for rows in schedule.row_tiling.spans(step, number):
-                tile = Tile(step, here, rows, columns)
-                sums = Accumulator(schedule, tile, operands, self.depth)
-                carried = (panel * self.block_tiles + place) * self.tile_floats
-                for _ in step.inside([(slab - 1, self.slabs)]):
-                    self._carry(sums, carried, restore=True)
-                for _ in step.inside([(self.slabs - 1 - slab, 1)]) if schedule.prefetch_result else ():
-                    self._prefetch_result(tile)
-                sums.add_terms(self._slab(slab), self._prefetcher(tile, place))
-                for case, _ in step.cases(slab, [self.slabs - 1, 1] if self.slabs > 1 else [1]):
-                    if case == 0 and self.slabs > 1:
-                        self._carry(sums, carried, restore=False)
-                    else:
-                        tile.run(schedule.problem.nest, sums.totals())
+            own = saved + (row if schedule.splits > 1 else place) * self.tile_floats
+            for rows in schedule.row_tiling.spans(self.step, number):
+                yield Tile(self.step, here, rows, columns), place, own
 
-    def _slab(self, number: Index) -> Slab | None:
-        if not self.inner:
-            return None
-        start = number * self.slab_units
-        return Slab(
-            self.unit,
-            start,
-            (start + self.slab_units).min(self.inner.extent // self.unit),
-            self.slabs - 1 - number,
-        )
-
-    def _carry(self, sums: Accumulator, place: Index, restore: bool) -> None:
-        """Move a tile's running sums from or to the scratchpad, where they wait for the next slab."""
-        along = axis("element", self.tile_floats)
-        access, every_lane = (
-            Access(SCRATCHPAD, "float32", self.partial_sums + place + along.index),
-            range(sums.lanes),
-        )
-        for cell in range(sums.cells):
-            start = Index.of(cell * sums.lanes)
-            if restore:
-                sums.sums[cell] = self.step.load(access, along, start, sums.lanes, every_lane)
+    def _sum(
+        self, sums: Accumulator, operands: Sequence[Access], slab: Index, place: Index, saved: Index
+    ) -> None:
+        """Add one slab to a tile. The last finishes it, unless the splits have yet to be joined."""
+        step, tile = self.step, sums.tile
+        unfinished = self.slabs.count - (self.schedule.splits == 1)
+        for _ in step.inside([(slab - unfinished, 1)]) if self.schedule.prefetch_result else ():
+            self._prefetch_result(tile)
+        sums.add_terms(operands, slab, self._prefetcher(tile, place))
+        for case, _ in step.cases(slab, [unfinished, 1]):
+            if case == 0:
+                sums.save(saved)
             else:
-                self.step.store(access, along, start, sums.sums[cell], every_lane)
-
-    def _plan_panel(self) -> None:
-        """A packed panel keeps the source's order of the summed axes, so that the copy can join them."""
-        self.panel_strides: dict[Variable, int] = {self.schedule.vector_axis: 1}
-        size = self.schedule.panel_width
-        for own in sorted(
-            set(self.depth) & self.source.variables, key=lambda own: (self.source.distance(own), own.name)
-        ):
-            self.panel_strides[own] = size
-            size *= min(own.extent, self.slab_units * self.unit) if own is self.inner else own.extent
-        self.panel = self.step.private(size)
-
-    def _pack(self, position: Values, columns: Span, slab: Index) -> Access:
-        """Copy a slab of a panel into the scratchpad. Returns the operand as it lies there."""
-        depth = self.slab_units * self.unit
-        inner = self.inner if self.inner in self.panel_strides else None
-        offset = (
-            sum((own.index * stride for own, stride in self.panel_strides.items()), self.panel)
-            - columns.start
-        )
-        if inner:
-            offset -= slab * depth * self.panel_strides[inner]
-        source = self.source.substitute(position)
-        packed = Access(SCRATCHPAD, source.dtype, offset, source.limits)
-        for part in Tiling.of(inner, depth).spans(self.step, slab) if inner else [None]:
-            spans = {span.axis: span for span in (columns, part) if span}
-            axes = {
-                own: axis(own.name, spans[own].size if own in spans else own.extent)
-                for own in self.panel_strides
-            }
-            values = {
-                own: (new.index if new.extent > 1 else ZERO) + (spans[own].start if own in spans else 0)
-                for own, new in axes.items()
-            }
-            target = packed
-            if part:  # The slab's start cancels, though it is spelled differently inside its case.
-                target = Access(
-                    SCRATCHPAD,
-                    source.dtype,
-                    offset + (slab * depth - part.start) * self.panel_strides[part.axis],
-                )
-            copy = Nest((), COPY, (source,), (target,)).rewritten(
-                [own for own in axes.values() if own.extent > 1], values
-            )
-            for piece in copy.along_blocks():
-                emit_nest(self.step, piece, self.step.loops, self.schedule.width)
-        return packed
+                tile.run(self.schedule.problem.nest, sums.totals())
 
     def _prefetcher(self, tile: Tile, place: Index) -> Callable[[Values], None]:
         schedule, columns = self.schedule, tile.columns
@@ -174,8 +135,8 @@ class Loops:
                 PREFETCH_DISTANCE,
                 1,
             )
-            if self.inner:
-                distance = PREFETCH_DISTANCE // schedule.panel_width * source.distance(self.inner)
+            if self.slabs.unrolled:
+                distance = PREFETCH_DISTANCE // schedule.panel_width * source.distance(self.slabs.unrolled)
 
         def prefetch(values: Values) -> None:
             for start in starts:
@@ -187,7 +148,9 @@ class Loops:
     def _prefetch_result(self, tile: Tile) -> None:
         rows, columns = tile.rows, tile.columns
         large = {
-            own for own in self.schedule.problem.nest.accesses if {rows.axis, columns.axis} <= own.variables
+            own
+            for own in self.schedule.problem.nest.accesses
+            if {rows.axis, columns.axis} <= own.variables and own.buffer != COORDINATES
         }
         for access in sorted(large, key=lambda own: own.buffer):
             outer, inner = (rows, columns) if access.is_contiguous(columns.axis) else (columns, rows)

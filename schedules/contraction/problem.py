@@ -8,15 +8,12 @@ from functools import cached_property
 import attrs
 
 from tvmdnn.schedules.access import Access, Limit, merge_axes
-from tvmdnn.schedules.formula import Formula, Reader, sums
-from tvmdnn.schedules.index import Variable, ceil_div
+from tvmdnn.schedules.formula import Formula, Reader, Reducer, reduction_of
+from tvmdnn.schedules.index import Expr, Index, Variable
 from tvmdnn.schedules.isa import Isa
 from tvmdnn.schedules.nest import Nest
-from tvmdnn.schedules.stages import Packing, Stage
+from tvmdnn.schedules.stages import COORDINATES, Packing, Stage
 from tvmdnn.schedules.tile import NO_COLUMNS, Tiling, within
-
-#: The fewest terms for which it can pay to carry a tile's sums from one slab to the next.
-MIN_SLAB = 8
 
 
 class Contraction:
@@ -24,7 +21,8 @@ class Contraction:
         self.isa = isa
         reader = Reader(stage)
         nest = Nest.of(stage, reader)
-        (total,) = sums(stage)
+        total: Expr = reduction_of(stage)
+        self.reducer = Reducer(total.combiner)
         depth = reader.axes(total.axis)
         #: What is summed, as a formula of the operands.
         self.term = Formula.of(*total.source)
@@ -53,19 +51,19 @@ class Contraction:
         """The number of terms in one sum."""
         return math.prod(own.extent for own in self.depth)
 
-    @cached_property
-    def max_slabs(self) -> int:
-        """Slabs cut the innermost summed axis, unless borders decide its range."""
-        if not self.depth or any(self.depth[-1] in index.variables for index, _ in self.limits):
-            return 1
-        inner = merge_axes(self.depth, self.laid_out(self.packings(NO_COLUMNS, 1)))[0][-1]
-        return ceil_div(inner.extent, MIN_SLAB)
+    @property
+    def is_multiply_add(self) -> bool:
+        return self.term.is_product and self.reducer.is_sum
 
     @cached_property
     def row_axes(self) -> list[Variable]:
         """The axes that a tile may extend along: those whose borders move with no other axis."""
-        coupled = [set(self.nest.axes) & index.variables for index, _ in self.limits]
-        return [own for own in self.nest.axes if all(axes == {own} for axes in coupled if own in axes)]
+        axes = set(self.nest.axes)
+
+        def moves_alone(own: Variable, index: Index) -> bool:
+            return own not in index.variables or (axes & index.variables == {own} and bool(index.stride(own)))
+
+        return [own for own in self.nest.axes if all(moves_alone(own, index) for index, _ in self.limits)]
 
     @cached_property
     def vector_axes(self) -> list[Variable]:
@@ -84,12 +82,12 @@ class Contraction:
 
     def streamed(self, along: Variable) -> int:
         """Which operand supplies the vectors: its panel is what a column of tiles shares."""
-        places = [place for place, own in enumerate(self.operands) if along in own.variables]
-        return places[-1] if places else len(self.operands) - 1
+        places = [place for place, own in enumerate(self.operands) if own.buffer != COORDINATES]
+        return max(places, key=lambda place: (along in self.operands[place].variables, place))
 
     def is_lanewise(self, along: Variable) -> bool:
         """Whether no operand is broadcast across the lanes, as in a depthwise convolution."""
-        return all(along in own.variables for own in self.operands)
+        return all(along in own.variables for own in self.operands if own.buffer != COORDINATES)
 
     def feeds(self, along: Variable) -> list[str]:
         """How the streamed operand can reach the lanes.
@@ -100,6 +98,11 @@ class Contraction:
         streamed = self.operands[self.streamed(along)]
         windowed = any(along in index.variables for index, _ in self.limits)
         packs = along in streamed.variables and not windowed and not self.open[self.streamed(along)]
+        packs = (
+            packs
+            and streamed.dtype == "float32"
+            and not any(any(index.derived()) for index, _ in self.limits)
+        )
         dots = (
             self.depth
             and not any(index.variables & {along, self.depth[-1]} for index, _ in self.limits)

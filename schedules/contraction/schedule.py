@@ -29,8 +29,10 @@ class Schedule:
     #: A task takes one of this many blocks of rows against this many panels of columns at a time.
     row_blocks: int = 1
     panels: int = 1
-    #: The innermost summed axis is cut into this many slabs, so that a slab of a panel stays in cache.
+    #: The sum is cut into about this many slabs, so that a slab of a panel stays in cache.
     slabs: int = 1
+    #: The slabs are dealt into this many parts, which different tasks may sum. A second step joins them.
+    splits: int = 1
     #: What of the streamed operand to fetch early: `none`, the next `panel`, or what lies just `ahead`.
     prefetch: str = "none"
     #: Whether to fetch the lines of the epilogue's operands while summing.
@@ -90,16 +92,26 @@ class Schedule:
         return ceil_div(self.columns, lanes) * lanes
 
     @property
+    def sums(self) -> int:
+        """Registers that hold the tile's running results."""
+        return self.rows * self.width * len(self.problem.reducer.identity)
+
+    @property
     def ways(self) -> int:
         """Separate sums for each element. A small tile needs several to keep the multiply-adds busy."""
         isa = self.problem.isa
-        return max(1, min(self.unroll, isa.ports * isa.latency // (self.rows * self.width)))
+        return max(1, min(self.unroll, isa.ports * isa.latency // self.sums))
 
     @property
     def registers(self) -> int:
         """The sums, the shorter side's operands, and one in passing."""
         operands = min(self.rows, self.width) + (min(self.rows, self.width) > 1)
-        return self.rows * self.width + operands + self.problem.isa.spare_registers
+        spare = (
+            self.problem.isa.spare_registers
+            if self.problem.is_multiply_add
+            else len(self.problem.operands) + 1
+        )
+        return self.sums + operands + spare
 
     def packings(self) -> dict[str, Packing]:
         return self.problem.packings(self.vector_axis, 1 if self.feed == "dot" else self.panel_width)

@@ -1,7 +1,7 @@
 """The contraction template's knobs: their values, which combinations make sense, and the default."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +15,7 @@ from tvmdnn.schedules.contraction.schedule import Schedule
 from tvmdnn.schedules.index import ceil_div
 from tvmdnn.schedules.isa import Isa
 from tvmdnn.schedules.stages import Packing, Stage
-from tvmdnn.schedules.step import Step
-from tvmdnn.schedules.template import Template, task_counts
+from tvmdnn.schedules.template import LAUNCH_CYCLES, Emitter, Template, task_counts
 from tvmdnn.schedules.tile import NO_AXIS, NO_COLUMNS
 from tvmdnn.schedules.versions import Knobs
 
@@ -24,6 +23,8 @@ from tvmdnn.schedules.versions import Knobs
 MAX_LOOP_BODY = 256
 #: The scratchpad that one task may use for a packed panel or for carried sums, in second-level caches.
 MAX_SCRATCH = 2
+#: The fewest terms for which it can pay to carry a tile's sums from one slab to the next.
+MIN_SLAB = 8
 #: The default weighs the blockings of this many of the best tiles.
 FINALISTS = 6
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384)
@@ -52,6 +53,7 @@ class ContractionTemplate(Template):
             "row_blocks": tuple(sorted({*_COUNTS, *(n * self.threads for n in _COUNTS[:6])})),
             "panels": tuple(count for count in _COUNTS if count <= defaults.MAX_PANELS),
             "slabs": _COUNTS,
+            "splits": task_counts(self.threads),
             "prefetch": ("none", "panel", "ahead"),
             "prefetch_result": (0, 1),
             "tasks": task_counts(self.threads),
@@ -64,8 +66,13 @@ class ContractionTemplate(Template):
     def cycles(self, knobs: Knobs) -> float:
         return cost.cycles(self._schedule(knobs))
 
-    def emit(self, step: Step, knobs: Knobs) -> None:
-        Loops(self._schedule(knobs), step).emit()
+    def steps(self, knobs: Knobs) -> Sequence[Emitter]:
+        schedule = self._schedule(knobs)
+        steps: list[Emitter] = [(schedule.tasks, lambda step: Loops(schedule, step).emit())]
+        if schedule.splits > 1:
+            tasks = schedule.tasks if cost.joining_cycles(schedule) > 2 * LAUNCH_CYCLES else 1
+            steps.append((tasks, lambda step: Loops(schedule, step).emit_joining()))
+        return steps
 
     def packings(self, knobs: Knobs) -> dict[str, Packing]:
         return self._schedule(knobs).packings()
@@ -116,19 +123,18 @@ class ContractionTemplate(Template):
         streams = schedule.feed != "dot" and (
             problem.open[schedule.streamed] or streamed.is_contiguous(schedule.vector_axis)
         )
-        slabs = min(schedule.slabs, problem.max_slabs, _COUNTS[-1])
+        slabs = min(schedule.slabs, ceil_div(problem.steps, MIN_SLAB), _COUNTS[-1])
         schedule = attrs.evolve(
             schedule,
-            unroll=max(
-                1, min(schedule.unroll, problem.steps, MAX_LOOP_BODY // (schedule.rows * schedule.width))
-            ),
+            unroll=max(1, min(schedule.unroll, problem.steps, MAX_LOOP_BODY // schedule.sums)),
             row_blocks=min(schedule.row_blocks, schedule.row_tiles),
             panels=min(schedule.panels, schedule.column_tiles) if slabs > 1 else 1,
             slabs=slabs,
+            splits=min(schedule.splits, slabs, schedule.tasks),
             prefetch=schedule.prefetch if streams else "none",
         )
         tiles = schedule.panels * ceil_div(schedule.row_tiles, schedule.row_blocks)
-        carried = tiles * schedule.rows * schedule.width * self.isa.lanes * 4 * (slabs > 1)
+        carried = tiles * schedule.sums * self.isa.lanes * 4 * (slabs > 1 and schedule.splits == 1)
         return schedule if carried <= MAX_SCRATCH * self.isa.l2 or tiles == 1 else None
 
     def _schedule(self, knobs: Mapping[str, Any]) -> Schedule:

@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 
 _HELPERS = """
+define i64 @fence() {
+  fence syncscope("singlethread") seq_cst
+  ret i64 0
+}
 define i64 @address(ptr %p) {
   %a = ptrtoint ptr %p to i64
   ret i64 %a

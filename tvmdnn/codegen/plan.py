@@ -1,6 +1,7 @@
 """A descriptor's program with a template for each stage, and its one entry function."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tvm import ir, tirx
@@ -37,7 +38,7 @@ class Plan:
     @property
     def template(self) -> Template | None:
         """The one whose knobs are tuned, unless there is nothing to compute."""
-        return self._templates[0] if self._templates else None
+        return self._templates[self.program.main] if self._templates else None
 
     def build(self, knobs: Mapping[str, object] | None = None, symbol: str = LOADED) -> Artifact:
         """Compile with these knobs, or the default ones. Every symbol in the object starts with `symbol`.
@@ -88,10 +89,10 @@ class Plan:
         entry = llvm.Words(self.isa, 1)
         (frame,) = entry.parameters
         functions, scratchpad_bytes = {}, 0
-        for number, template in enumerate(self._templates):
-            own = knobs if number == 0 else template.default()
-            name, tasks = f"{symbol}_stage_{number}", int(own["tasks"])
-            functions[name], used = self._task_function(template, own, tasks)
+        steps = [own.steps(knobs if own is self.template else own.default()) for own in self._templates]
+        for number, (tasks, emit) in enumerate(itertools.chain(*steps)):
+            name = f"{symbol}_step_{number}"
+            functions[name], used = self._task_function(tasks, emit)
             scratchpad_bytes = max(scratchpad_bytes, used)
             if tasks > 1:
                 pool = entry.load(frame, Frame.POOL)
@@ -100,7 +101,7 @@ class Plan:
                 entry.invoke(entry.address_of(name), frame, 0)
         return {symbol: entry.finish(), **functions}, scratchpad_bytes
 
-    def _task_function(self, template: Template, knobs: Knobs, tasks: int) -> tuple[Any, int]:
+    def _task_function(self, tasks: int, emit: Callable[[Step], None]) -> tuple[Any, int]:
         frame, task = tirx.Var("frame", "handle"), tirx.Var("task", "int64")
         places = {name: place for place, name in enumerate(self._arguments, Frame.ARGUMENTS)}
         places[SCRATCHPAD] = Frame.SCRATCHPAD
@@ -112,5 +113,5 @@ class Plan:
             )
 
         step = Step(self.isa, tasks, task, pointer, self.program.temporary_bytes)
-        template.emit(step, knobs)
+        emit(step)
         return llvm.function([frame, task], step), step.scratch_bytes
