@@ -28,7 +28,7 @@ class Access:
     def of(view: View, index: Sequence[Index], packing: Packing | None = None) -> Access:
         """The element of `view` at a logical index. `packing` gives the layout if the view leaves it open."""
         digits = view.digits or packed_digits(view.dims, packing or Packing(tuple(range(len(index)))))
-        offset = Index(constant=view.offset)
+        offset = Index.of(view.offset)
         for place, own in zip(index, digits, strict=True):
             for size, stride in reversed(own[1:]):
                 place, digit = divmod(place, size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from tvmdnn.schedules import functions
 from tvmdnn.schedules.access import Access
 from tvmdnn.schedules.code import Code, Value
 from tvmdnn.schedules.index import Expr, Index, Variable, axis
-from tvmdnn.schedules.stages import Packing, Stage, View
+from tvmdnn.schedules.stages import Packing, Passes, Stage, View
 
 #: For each node type or function name: its vector code, and about how many instructions that takes.
 OPERATIONS: dict[Any, tuple[Callable[..., Value], int]] = {
@@ -43,6 +44,8 @@ OPERATIONS: dict[Any, tuple[Callable[..., Value], int]] = {
     "powf": (functions.power, 50),
     "expm1f": (functions.expm1, 20),
     "erfcf": (functions.erfc, 25),
+    # The second operand is read only for its bounds, which leave terms out.
+    "within": (lambda value, bounds: value, 0),
 }
 _INDEX_OPERATIONS: dict[Any, Callable[[Index, Index], Index]] = {
     tirx.Add: operator.add,
@@ -190,3 +193,11 @@ class Reducer:
     def join(self, earlier: Sequence[Value], later: Sequence[Value]) -> list[Value]:
         both = [*earlier, *later]
         return self.formula.compute(both[0].code, both[0].lanes, [both[place] for place in self._places])
+
+
+def size_of(stage: Stage | Passes) -> int:
+    """How many terms, or values, a stage computes."""
+    if isinstance(stage, Passes):
+        return sum(map(size_of, stage.stages))
+    total = reduction_of(stage)
+    return math.prod(int(own.dom.extent) for own in (*stage.axes, *(() if total is None else total.axis)))

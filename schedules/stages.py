@@ -29,7 +29,7 @@ class View:
     dtype: str
     #: None leaves the layout to the template.
     digits: tuple[Digits, ...] | None
-    offset: int = 0
+    offset: Index | int = 0
     #: Whether there is nothing outside `dims`.
     bounded: bool = True
 
@@ -54,6 +54,10 @@ class Stage:
     axes: tuple[Any, ...]
     stores: tuple[tuple[Expr, Expr], ...]
     views: Mapping[str, View]
+    #: (element, value) pairs that are stored for each term of the reduction, while its operands are at hand.
+    term_stores: tuple[tuple[Expr, Expr], ...] = ()
+    #: Whether the reduction does not commute, and needs its terms in row-major order.
+    in_order: bool = False
     #: By name, the (start, extent) to which some axes are narrowed.
     window: Mapping[str, tuple[Index, int]] = attrs.Factory(dict)
 
@@ -63,7 +67,10 @@ class Passes:
     """Stages that share some axes, along which none reads what another wrote at a different place."""
 
     stages: tuple[Stage, ...]
-    shared: tuple[str, ...]
+    #: By name, each shared axis and the dim of the private tensors that it indexes.
+    shared: Mapping[str, int]
+    #: Tensors that only these stages use. They have no room yet, and need it for a few rows at a time.
+    private: tuple[str, ...] = ()
 
 
 @attrs.frozen(eq=False)
@@ -73,5 +80,3 @@ class Program:
     stages: tuple[Stage | Passes, ...]
     #: The start of the scratchpad holds the tensors that pass between stages.
     temporary_bytes: int = 0
-    #: The stage that takes the time, and whose knobs are tuned.
-    main: int = 0

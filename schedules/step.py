@@ -105,8 +105,8 @@ class Step(Code):
 
     def _load_run(self, access: Access, offset: Index, stride: int, live: range, lanes: int) -> Value:
         if access.buffer == COORDINATES and stride and len(live) > 1:
-            first = self._load_vector(access, offset, 1, range(1)).broadcast(lanes)
-            return self.value(tirx.Ramp(0, 1, lanes), "int32", lanes).cast(access.dtype).fma(stride, first)
+            origin = self._load_vector(access, offset, 1, range(1)).broadcast(lanes)
+            return self.value(tirx.Ramp(0, 1, lanes), "int32", lanes).cast(access.dtype).fma(stride, origin)
         if stride == 0 or len(live) == 1:
             return self._load_vector(access, offset + live.start * stride, 1, range(1)).broadcast(lanes)
         if not 0 < stride <= MAX_SHUFFLED_STRIDE:

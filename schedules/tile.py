@@ -149,8 +149,8 @@ class Tile:
                 here = {self.rows.axis: self.rows.start + index}
                 for _ in self.step.inside([(own.substitute(here), size) for own, size in by_row]):
                     self._run_row(nest, index, staged, results)
-            for target, values in results.items():
-                self._store_across(target, values)
+            for target, kept in results.items():
+                self._store_across(target, kept)
 
     def _run_row(
         self, nest: Nest, row: Index, staged: dict[Access | int, Locals], results: dict[Access, Locals]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar
 
 from tvmdnn.descriptors import Primitive
 from tvmdnn.errors import InvalidArgument
@@ -11,8 +10,6 @@ from tvmdnn.runtime.kernel import Kernel
 from tvmdnn.runtime.target import Target
 from tvmdnn.schedules.versions import Knobs
 from tvmdnn.tuning.records import Choice, lookup
-
-T = TypeVar("T")
 
 log = logging.getLogger("tvmdnn")
 
@@ -28,7 +25,9 @@ def compile(desc: Primitive, target: str | None = None, threads: int | None = No
     return kernel
 
 
-def with_best_knobs(desc: Primitive, target: Target, build: Callable[[Knobs | None], T]) -> tuple[T, Choice]:
+def with_best_knobs[T](
+    desc: Primitive, target: Target, build: Callable[[Knobs | None], T]
+) -> tuple[T, Choice]:
     """Call `build` with the recorded knobs, or with None if there are none or it refuses them."""
     choice = lookup(desc, target)
     if choice.knobs is None:

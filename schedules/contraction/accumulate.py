@@ -85,7 +85,9 @@ class Accumulator:
             by_row, by_column = (span.axis in placed[place].variables for span in (tile.rows, tile.columns))
             key = place, row * by_row, column * by_column
             if key not in loaded and self.dot:
-                loaded[key] = self._load_terms(operands[place], point, row, column)
+                loaded[key] = self.step.load(
+                    *self._terms(operands[place], point, row, column), self.lanes, live
+                )
             elif key not in loaded:
                 loaded[key] = tile.load(placed[place], row, column, live if by_column else range(1))
             return loaded[key]
@@ -102,21 +104,26 @@ class Accumulator:
                 continue
             cell = point.way * self.cells + row * self.width + column
             before = self[cell]
-            values = [operand(place, row, column, live) for place in range(len(operands))]
+            values = [operand(place, row, column, live) for place in range(problem.reads)]
             if problem.is_multiply_add:
                 after = [values[0].fma(values[1], before[0])]
             else:
-                after = self.reducer.join(before, problem.term.compute(self.step, self.lanes, values))
+                results = problem.term.compute(self.step, self.lanes, values)
+                after = self.reducer.join(before, results[: len(before)])
+                for place, value in enumerate(results[len(before) :], problem.reads):
+                    if self.dot:
+                        self.step.store(*self._terms(operands[place], point, row, column), value, live)
+                    else:
+                        tile.store(placed[place], row, column, value)
             if live != inside:
                 after = [
                     self.step.mask(live, self.lanes).select(*pair) for pair in zip(after, before, strict=True)
                 ]
             self[cell] = after
 
-    def _load_terms(self, operand: Access, point: Point, row: int, column: int) -> Value:
+    def _terms(self, operand: Access, point: Point, row: int, column: int) -> tuple[Access, Variable, Index]:
+        """Where one element's terms start, when they lie along the lanes."""
         rows, columns, along = self.tile.rows, self.tile.columns, self.slabs.axes[-1]
         here = {own: value for own, value in point.values.items() if own is not along}
         here |= {rows.axis: rows.start + row, columns.axis: columns.start + column}
-        return self.step.load(
-            operand.substitute(here), along, point.values[along], self.lanes, range(point.terms)
-        )
+        return operand.substitute(here), along, point.values[along]

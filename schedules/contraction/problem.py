@@ -13,7 +13,7 @@ from tvmdnn.schedules.index import Expr, Index, Variable
 from tvmdnn.schedules.isa import Isa
 from tvmdnn.schedules.nest import Nest
 from tvmdnn.schedules.stages import COORDINATES, Packing, Stage
-from tvmdnn.schedules.tile import NO_COLUMNS, Tiling, within
+from tvmdnn.schedules.tile import Tiling, within
 
 
 class Contraction:
@@ -24,9 +24,14 @@ class Contraction:
         total: Expr = reduction_of(stage)
         self.reducer = Reducer(total.combiner)
         depth = reader.axes(total.axis)
-        #: What is summed, as a formula of the operands.
-        self.term = Formula.of(*total.source)
-        self._elements = [reader.element(load) for load in self.term.leaves]
+        self.in_order = stage.in_order
+        #: What is summed, as a formula of the operands, and then what is stored with each term.
+        self.term = Formula.of(*total.source, *(value for _, value in stage.term_stores))
+        #: How many operands are read. The others are written.
+        self.reads = len(self.term.leaves)
+        self._elements = [
+            reader.element(own) for own in (*self.term.leaves, *(own for own, _ in stage.term_stores))
+        ]
         #: Which operands have their layout left open.
         self.open = [view.digits is None for view, _ in self._elements]
         operands = [Access.of(*element) for element in self._elements]
@@ -41,7 +46,7 @@ class Contraction:
         #: The operands; open ones as if they were row-major.
         self.operands = [own.substitute(self._merged) for own in operands]
         self.limits: list[Limit] = [limit for own in self.operands for limit in own.limits]
-        if placed and not self.limits:
+        if placed and not self.limits and not self.in_order:
             depth.sort(key=lambda own: -placed[0].distance(own))
         #: The summed axes, outermost loop first.
         self.depth = depth
@@ -53,7 +58,7 @@ class Contraction:
 
     @property
     def is_multiply_add(self) -> bool:
-        return self.term.is_product and self.reducer.is_sum
+        return self.term.is_product and self.reducer.is_sum and self.reads == len(self.operands)
 
     @cached_property
     def row_axes(self) -> list[Variable]:
@@ -82,8 +87,10 @@ class Contraction:
 
     def streamed(self, along: Variable) -> int:
         """Which operand supplies the vectors: its panel is what a column of tiles shares."""
-        places = [place for place, own in enumerate(self.operands) if own.buffer != COORDINATES]
-        return max(places, key=lambda place: (along in self.operands[place].variables, place))
+        places = [place for place, own in enumerate(self.operands[: self.reads]) if own.buffer != COORDINATES]
+        # Of several that could, the one with the most axes: statistics and weights of taps are small.
+        sizes = [0 if self.is_multiply_add else len(own.variables) for own in self.operands]
+        return max(places, key=lambda place: (along in self.operands[place].variables, sizes[place], place))
 
     def is_lanewise(self, along: Variable) -> bool:
         """Whether no operand is broadcast across the lanes, as in a depthwise convolution."""
@@ -105,6 +112,7 @@ class Contraction:
         )
         dots = (
             self.depth
+            and not self.in_order
             and not any(index.variables & {along, self.depth[-1]} for index, _ in self.limits)
             and all(
                 is_open or self.depth[-1] not in own.variables or own.is_contiguous(self.depth[-1])

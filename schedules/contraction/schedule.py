@@ -100,7 +100,7 @@ class Schedule:
     def ways(self) -> int:
         """Separate sums for each element. A small tile needs several to keep the multiply-adds busy."""
         isa = self.problem.isa
-        return max(1, min(self.unroll, isa.ports * isa.latency // self.sums))
+        return 1 if self.problem.in_order else max(1, min(self.unroll, isa.ports * isa.latency // self.sums))
 
     @property
     def registers(self) -> int:

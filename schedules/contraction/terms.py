@@ -106,13 +106,13 @@ class Terms:
             # Which rows are outside is known only at run time: all rows where they agree, then each alone.
             first = by_row[0][0].max(by_row[1][0]).max(start)
             last = by_row[0][1].min(by_row[1][1]).min(stop).max(first)
+            rows_alone = [
+                (attrs.evolve(point, rows=range(row, row + 1)), *_bounds(along, _placed(tiled, rows, row)))
+                for row in (point.rows if (first, last) != (start, stop.max(start)) else ())
+            ]
+            yield from ((alone, low.max(start), high.min(stop).min(first)) for alone, low, high in rows_alone)
             yield point, first, last
-            if (first, last) != (start, stop.max(start)):
-                for row in point.rows:
-                    own = _bounds(along, _placed(tiled, rows, row))
-                    alone = attrs.evolve(point, rows=range(row, row + 1))
-                    yield alone, own[0].max(start), own[1].min(stop).min(first)
-                    yield alone, own[0].max(last), own[1].min(stop)
+            yield from ((alone, low.max(last), high.min(stop)) for alone, low, high in rows_alone)
             return
 
         def part(tap: int) -> tuple[range, range]:

@@ -62,5 +62,5 @@ class Parameter(IntEnum):
     WORDS = 32
 
 
-#: Four tensors of the kind's own, and two for each of 32 post-ops, leave room to spare.
-MAX_ARGUMENTS = 128
+#: The 257 tensors of a concat, and two for each of 32 post-ops, leave room to spare.
+MAX_ARGUMENTS = 384

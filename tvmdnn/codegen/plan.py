@@ -1,7 +1,6 @@
 """A descriptor's program with a template for each stage, and its one entry function."""
 
-import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tvm import ir, tirx
@@ -16,11 +15,12 @@ from tvmdnn.errors import InvalidArgument
 from tvmdnn.lowering import lower
 from tvmdnn.lowering.layouts import resolve_activations
 from tvmdnn.schedules.choose import template_for
+from tvmdnn.schedules.formula import size_of
 from tvmdnn.schedules.index import Expr, int64
 from tvmdnn.schedules.isa import Isa
 from tvmdnn.schedules.stages import SCRATCHPAD
 from tvmdnn.schedules.step import Step
-from tvmdnn.schedules.template import Template
+from tvmdnn.schedules.template import Emitter
 from tvmdnn.schedules.versions import Knobs
 
 #: The entry function of a kernel that Python loads.
@@ -30,15 +30,13 @@ LOADED = "kernel"
 class Plan:
     def __init__(self, desc: Primitive, isa: Isa, threads: int) -> None:
         require_support(desc)
-        self.isa = isa
+        self.isa, self._desc, self._threads = isa, desc, threads
         self._arguments = resolve_activations(desc)
         self.program = lower(desc, self._arguments)
-        self._templates = [template_for(stage, isa, threads) for stage in self.program.stages]
-
-    @property
-    def template(self) -> Template | None:
-        """The one whose knobs are tuned, unless there is nothing to compute."""
-        return self._templates[self.program.main] if self._templates else None
+        sizes = list(map(size_of, self.program.stages))
+        self._main = sizes.index(max(sizes)) if sizes else 0
+        #: That of the largest stage, whose knobs are tuned. None if there is nothing to compute.
+        self.template = template_for(self.program.stages[self._main], isa, threads) if sizes else None
 
     def build(self, knobs: Mapping[str, object] | None = None, symbol: str = LOADED) -> Artifact:
         """Compile with these knobs, or the default ones. Every symbol in the object starts with `symbol`.
@@ -84,13 +82,21 @@ class Plan:
     def assembly(self, knobs: Knobs) -> str:
         return llvm.machine_code(self._functions(knobs, LOADED)[0], self.isa, "s").decode()
 
+    def _steps(self, knobs: Knobs) -> Iterator[Emitter]:
+        """The other stages see the layouts that the tuned one picked, and take their default knobs."""
+        for place, stage in enumerate(lower(self._desc, self.arguments(knobs)).stages):
+            if self.template and place == self._main:
+                yield from self.template.steps(knobs)
+            else:
+                other = template_for(stage, self.isa, self._threads)
+                yield from other.steps(other.default())
+
     def _functions(self, knobs: Knobs, symbol: str) -> tuple[dict[str, Any], int]:
         """The entry and a function for each stage's tasks. Stages take turns with the scratchpad."""
         entry = llvm.Words(self.isa, 1)
         (frame,) = entry.parameters
         functions, scratchpad_bytes = {}, 0
-        steps = [own.steps(knobs if own is self.template else own.default()) for own in self._templates]
-        for number, (tasks, emit) in enumerate(itertools.chain(*steps)):
+        for number, (tasks, emit) in enumerate(self._steps(knobs)):
             name = f"{symbol}_step_{number}"
             functions[name], used = self._task_function(tasks, emit)
             scratchpad_bytes = max(scratchpad_bytes, used)

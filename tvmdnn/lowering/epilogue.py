@@ -6,15 +6,17 @@ from tvm import tirx
 
 from tvmdnn.descriptors import Primitive, post_ops
 from tvmdnn.lowering import pointwise
-from tvmdnn.lowering.operands import Axis, Operands
+from tvmdnn.lowering.operands import Operands, Store
 from tvmdnn.schedules.index import Expr
-from tvmdnn.schedules.stages import Stage
 
 
-def finish(
-    desc: Primitive, operands: Operands, axes: Sequence[Axis], index: Sequence[Expr], value: Expr
-) -> Stage:
-    """The stage that stores `value`, after the post-ops, in dst at `index`."""
+def result_name(desc: Primitive) -> str:
+    """dst or, backward, the first gradient."""
+    return next(iter(desc.outputs))
+
+
+def result(desc: Primitive, operands: Operands, index: Sequence[Expr], value: Expr) -> Store:
+    """The store of `value`, after the post-ops, in the result at `index`."""
     for place, op in enumerate(desc.attr.post_ops):
         names = [f"post_op_{place}{suffix}" for suffix in op.operands(desc.outputs["dst"])]
         others = [operands.broadcast(name, index) for name in names]
@@ -27,4 +29,4 @@ def finish(
                 value = pointwise.BINARY[op.algorithm](value, *others)
             case post_ops.Prelu():
                 value = pointwise.leaky(value, tirx.Mul(value, *others))
-    return operands.stage(axes, (operands.element("dst", index), value))
+    return operands.store(result_name(desc), index, value)

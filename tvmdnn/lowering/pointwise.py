@@ -1,7 +1,9 @@
-"""The eltwise and binary algorithms as formulas. One table serves each primitive and its post-op."""
+"""The eltwise and binary algorithms as formulas. One table serves primitive, gradient and post-op."""
 
+import math
 from collections.abc import Callable
 
+import attrs
 from tvm import tirx
 
 from tvmdnn.descriptors.algorithms import USES_DST
@@ -42,7 +44,7 @@ def _mish(x: Expr) -> Expr:
     return x * (n / (n + 2))
 
 
-def _pow(x: Expr, exponent: float) -> Expr:
+def power(x: Expr, exponent: float) -> Expr:
     exact = {0: real(1), 1: x, 2: x * x, 3: x * x * x, -1: 1 / x, 0.5: tirx.sqrt(x), 1.5: x * tirx.sqrt(x)}
     return exact[exponent] if exponent in exact else _libm("powf", x, real(exponent))
 
@@ -51,36 +53,135 @@ def leaky(x: Expr, negative: Expr) -> Expr:
     return tirx.Select(x > 0, x, negative)
 
 
-ELTWISE: dict[str, Callable[[Expr, float, float], Expr]] = {
-    "abs": lambda x, a, b: tirx.abs(x),
-    "clip": clip,
-    "clip_v2": clip,
-    "elu": lambda x, a, b: leaky(x, times(_libm("expm1f", x), a)),
-    "exp": lambda x, a, b: tirx.exp(x),
-    "gelu_erf": lambda x, a, b: x * 0.5 * _libm("erfcf", x * -(0.5**0.5)),
-    # (1 + tanh(u)) / 2 is logistic(2u), which keeps its digits for negative u.
-    "gelu_tanh": lambda x, a, b: (
-        x * _logistic(x * (x * x * (0.044715 * 1.5957691216057308) + 1.5957691216057308))
+def _step(condition: Expr, slope: Expr, otherwise: Expr = None) -> Expr:
+    return tirx.Select(condition, slope, real(0) if otherwise is None else otherwise)
+
+
+def _logistic_slope(x: Expr) -> Expr:
+    """`logistic(x) * logistic(-x)`, which keeps its digits in both tails."""
+    decay = tirx.exp(-tirx.abs(x))
+    return decay / ((1 + decay) * (1 + decay))
+
+
+def _gated_slope(gate: Expr, x_times_gate_slope: Expr) -> Expr:
+    """The slope of `x * logistic(gate(x))`."""
+    decay = tirx.exp(-tirx.abs(gate))
+    share = 1 / (1 + decay)
+    return share * (tirx.Select(gate < 0, decay, real(1)) + x_times_gate_slope * decay * share)
+
+
+def _mish_slope(x: Expr) -> Expr:
+    tamed = tirx.Min(real(SATURATED / 2), x)
+    grown = tirx.exp(tamed)
+    n = grown * (grown + 2)
+    share = 1 / (n + 2)
+    return share * (n + 4 * tamed * grown * (grown + 1) * share)
+
+
+def _normal_cdf(x: Expr) -> Expr:
+    return 0.5 * _libm("erfcf", x * -(0.5**0.5))
+
+
+def _gelu_gate(x: Expr, cubic: float = 1) -> Expr:
+    """(1 + tanh(u)) / 2 is logistic(2u), which keeps its digits for negative u. This is 2u."""
+    return x * (x * x * (cubic * 0.044715 * 1.5957691216057308) + 1.5957691216057308)
+
+
+def _hardswish_gradient(g: Expr, x: Expr, a: float, b: float) -> Expr:
+    gate = times(x, a) + b
+    return tirx.Select(gate <= 0, real(0), tirx.Select(gate >= 1, g, g * (times(x, 2 * a) + b)))
+
+
+@attrs.frozen
+class Function:
+    value: Callable[[Expr, float, float], Expr]
+    #: Of (diff_dst, src, alpha, beta), and the same with dst in place of src.
+    gradient: Callable[[Expr, Expr, float, float], Expr] | None = None
+    gradient_from_dst: Callable[[Expr, Expr, float, float], Expr] | None = None
+
+
+def _relu_gradient(g: Expr, x: Expr, a: float, b: float) -> Expr:
+    return _step(x > 0, g, times(g, a))
+
+
+def _clip_v2_gradient(g: Expr, x: Expr, a: float, b: float) -> Expr:
+    return _step(tirx.And(x > real(a), x < real(b)), g)
+
+
+ELTWISE = {
+    "abs": Function(lambda x, a, b: tirx.abs(x), lambda g, x, a, b: _step(x > 0, g, _step(x < 0, -g))),
+    "clip": Function(clip, lambda g, x, a, b: _step(tirx.And(x > real(a), x <= real(b)), g)),
+    "clip_v2": Function(clip, _clip_v2_gradient, _clip_v2_gradient),
+    "elu": Function(
+        lambda x, a, b: leaky(x, times(_libm("expm1f", x), a)),
+        lambda g, x, a, b: _step(x > 0, g, g * times(tirx.exp(x), a)),
+        lambda g, y, a, b: _step(y > 0, g, g * (y + a)),
     ),
-    "hardsigmoid": lambda x, a, b: clip(times(x, a) + b, 0, 1),
-    "hardswish": lambda x, a, b: x * clip(times(x, a) + b, 0, 1),
-    "linear": lambda x, a, b: times(x, a) + b,
-    "log": lambda x, a, b: tirx.log(x),
-    "logistic": lambda x, a, b: _logistic(x),
-    "mish": lambda x, a, b: _mish(x),
-    "pow": lambda x, a, b: times(_pow(x, b), a),
-    "relu": lambda x, a, b: leaky(x, times(x, a)) if a else tirx.Max(real(0), x),
-    "round": lambda x, a, b: tirx.round(x),
-    "soft_relu": lambda x, a, b: _softplus(times(x, a)) / a,
-    "sqrt": lambda x, a, b: tirx.sqrt(x),
-    "square": lambda x, a, b: x * x,
-    "swish": lambda x, a, b: x * _logistic(times(x, a)),
-    "tanh": lambda x, a, b: tirx.tanh(x),
+    "exp": Function(
+        lambda x, a, b: tirx.exp(x), lambda g, x, a, b: g * tirx.exp(x), lambda g, y, a, b: g * y
+    ),
+    "gelu_erf": Function(
+        lambda x, a, b: x * _normal_cdf(x),
+        lambda g, x, a, b: g * (_normal_cdf(x) + x * tirx.exp(x * x * -0.5) * (2 * math.pi) ** -0.5),
+    ),
+    "gelu_tanh": Function(
+        lambda x, a, b: x * _logistic(_gelu_gate(x)),
+        lambda g, x, a, b: (
+            g * _gated_slope(_gelu_gate(x), _gelu_gate(clip(x, -SATURATED, SATURATED), cubic=3))
+        ),
+    ),
+    "hardsigmoid": Function(
+        lambda x, a, b: clip(times(x, a) + b, 0, 1),
+        lambda g, x, a, b: _clip_v2_gradient(times(g, a), times(x, a) + b, 0, 1),
+    ),
+    "hardswish": Function(lambda x, a, b: x * clip(times(x, a) + b, 0, 1), _hardswish_gradient),
+    "linear": Function(lambda x, a, b: times(x, a) + b, lambda g, x, a, b: times(g, a)),
+    "log": Function(lambda x, a, b: tirx.log(x), lambda g, x, a, b: g / x),
+    "logistic": Function(
+        lambda x, a, b: _logistic(x),
+        lambda g, x, a, b: g * _logistic_slope(x),
+        lambda g, y, a, b: g * y * (1 - y),
+    ),
+    "mish": Function(lambda x, a, b: _mish(x), lambda g, x, a, b: g * _mish_slope(x)),
+    "pow": Function(
+        lambda x, a, b: times(power(x, b), a),
+        lambda g, x, a, b: g * times(power(x, b - 1), a * b) if b else real(0),
+    ),
+    "relu": Function(
+        lambda x, a, b: leaky(x, times(x, a)) if a else tirx.Max(real(0), x), _relu_gradient, _relu_gradient
+    ),
+    "round": Function(lambda x, a, b: tirx.round(x)),
+    "soft_relu": Function(
+        lambda x, a, b: _softplus(times(x, a)) / a, lambda g, x, a, b: g * _logistic(times(x, a))
+    ),
+    "sqrt": Function(
+        lambda x, a, b: tirx.sqrt(x),
+        lambda g, x, a, b: g / (2 * tirx.sqrt(x)),
+        lambda g, y, a, b: g / (2 * y),
+    ),
+    "square": Function(lambda x, a, b: x * x, lambda g, x, a, b: g * (2 * x)),
+    "swish": Function(
+        lambda x, a, b: x * _logistic(times(x, a)),
+        lambda g, x, a, b: g * _gated_slope(times(x, a), times(x, a)),
+    ),
+    "tanh": Function(
+        lambda x, a, b: tirx.tanh(x),
+        lambda g, x, a, b: g * (4 * _logistic_slope(2 * x)),
+        lambda g, y, a, b: g * ((1 - y) * (1 + y)),
+    ),
 }
 
 
 def eltwise(algorithm: str, x: Expr, alpha: float, beta: float) -> Expr:
-    return ELTWISE[algorithm.removesuffix(USES_DST)](x, alpha, beta)
+    return ELTWISE[algorithm.removesuffix(USES_DST)].value(x, alpha, beta)
+
+
+def gradient(algorithm: str, saved: Expr, diff_dst: Expr, alpha: float, beta: float) -> Expr:
+    """`saved` is src or dst, as the algorithm's name says."""
+    function = ELTWISE[algorithm.removesuffix(USES_DST)]
+    formula = function.gradient_from_dst if algorithm.endswith(USES_DST) else function.gradient
+    assert formula, "descriptors refuse what has no gradient"
+    return formula(diff_dst, saved, alpha, beta)
 
 
 def _flag(condition: Expr) -> Expr:

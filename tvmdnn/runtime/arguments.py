@@ -69,6 +69,6 @@ def _placement(view: Array) -> object:
 
 def _share_memory(a: Array, b: Array) -> bool:
     try:
-        return bool(np.shares_memory(a, b, max_work=OVERLAP_EFFORT))  # type: ignore[arg-type]
+        return bool(np.shares_memory(a, b, max_work=OVERLAP_EFFORT))
     except np.exceptions.TooHardError:
         return True

@@ -34,7 +34,7 @@ class Entry:
             twins = [
                 own
                 for own, output in desc.in_place
-                if output == name and same_layout(layouts[own], layouts[name])
+                if output == name and own in layouts and same_layout(layouts[own], layouts[name])
             ]
             parameters[names.index(name), Parameter.EXCLUSIVE] = 1
             parameters[names.index(name), Parameter.TWIN] = names.index(twins[0]) if twins else -1

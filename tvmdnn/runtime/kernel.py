@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import functools
 import sys
@@ -15,7 +16,9 @@ import numpy as np
 from tvmdnn.codegen.abi import ALIGNMENT
 from tvmdnn.codegen.artifact import Artifact
 from tvmdnn.descriptors import MemoryDesc, Primitive, Reorder
+from tvmdnn.descriptors.matmul import Product
 from tvmdnn.descriptors.support import require_support
+from tvmdnn.descriptors.weighted import Weighted
 from tvmdnn.errors import InvalidArgument
 from tvmdnn.runtime import arrays as layouts
 from tvmdnn.runtime.arguments import Buffer, check_argument, check_overlap, describe
@@ -45,7 +48,10 @@ def build(desc: Primitive, target: Target, knobs: Knobs | None = None) -> Kernel
 
 
 class Kernel:
-    """Call it with arrays by name. It returns its output, which it allocates unless that is passed too."""
+    """Call it with arrays by name. It returns its output, or a named tuple of several.
+
+    It allocates the outputs that are not passed.
+    """
 
     def __init__(self, desc: Primitive, target: Target, artifact: Artifact) -> None:
         self.desc, self.target, self.knobs = desc, target, artifact.knobs
@@ -57,9 +63,14 @@ class Kernel:
         self._bound: dict[str, Memory] = {}
         self._places = {name: place for place, name in enumerate(self._layouts)}
         self._preset: list[Any] = [None] * len(self._layouts)
-        (self._output,) = desc.outputs
-        self._allocate = _allocator(
-            self._output, self._layouts[self._output], must_be_passed=bool(desc.updated)
+        #: (name, place, what allocates it) of each output.
+        self._outputs = [
+            (name, self._places[name], _allocator(name, self._layouts[name], name in desc.updated))
+            for name in desc.outputs
+        ]
+        self._results = _results_type(tuple(desc.outputs)) if len(desc.outputs) > 1 else None
+        self._owner: str | None = (
+            getattr(desc, "workspace_owner", None) if "workspace" in self._layouts else None
         )
 
     def __repr__(self) -> str:
@@ -79,8 +90,9 @@ class Kernel:
     def bind(self, **arrays: Any) -> Kernel:
         """A kernel that holds a snapshot of these inputs, packed as it reads them fastest."""
         self._check_names(arrays, self.inputs, "bind")
+        self._check_workspace(arrays)
         values = {name: check_argument(name, own, self._layouts[name]) for name, own in arrays.items()}
-        if "weights" in values and "weights" in self._repacked:
+        if "weights" in values and "weights" in self._repacked and isinstance(self.desc, Product | Weighted):
             return self._with_open_weights().bind(**self._bound, **values)
         bound = copy.copy(self)
         bound._bound = self._bound | {
@@ -94,8 +106,13 @@ class Kernel:
 
     def _with_open_weights(self) -> Kernel:
         """Nobody sees a snapshot's layout, so the packing that each call would do can be done once."""
-        stated: dict[str, Any] = {name: self._layouts[name] for name in ("src", "dst")}
-        desc = attrs.evolve(self.desc, **stated | {"weights": self._layouts["weights"].with_tag("any")})
+        fields: dict[str, Any] = {
+            name.removeprefix("diff_"): own
+            for name, own in self._layouts.items()
+            if name.endswith(("src", "dst"))
+        }
+        fields["weights"] = self._layouts["weights"].with_tag("any")
+        desc = attrs.evolve(self.desc, **fields)
         try:
             kernel = build(desc, self.target, None if self.origin == "default" else self.knobs)
             kernel.origin = self.origin
@@ -121,46 +138,70 @@ class Kernel:
             else:
                 arguments[places[name]] = as_numpy(name, value)
                 from_torch = from_torch or is_torch(value)
-        passed = self._output in arrays
-        if passed:
-            result = arrays[self._output]
-            if from_torch and is_torch(result):
-                _mark_written(self._output, result)
-        else:
-            result = self._allocate()
-            arguments[-1] = result.address if type(result) is Memory else result
+        if self._owner:
+            self._check_workspace(arrays)
+        results = []
+        for name, place, allocate in self._outputs:
+            if name in arrays:
+                result = arrays[name]
+                if from_torch and is_torch(result):
+                    _mark_written(name, result)
+            else:
+                result = arrays[name] = allocate()
+                if type(result) is Memory:
+                    arguments[place] = result.address
+                else:
+                    arguments[place] = result
+                    result = sys.modules["torch"].from_numpy(result) if from_torch else result
+            results.append(result)
         try:
             refused = self._entry.run(*arguments)
         except BufferError, TypeError, ValueError:  # DLPack cannot carry one of the arrays as it is.
             refused = True
         if refused:
-            self._run_converting(arrays | {self._output: result})
-        return (
-            sys.modules["torch"].from_numpy(result)
-            if from_torch and not passed and type(result) is not Memory
-            else result
-        )
+            self._run_converting(arrays)
+        if not self._results:
+            return results[0]
+        if "workspace" in self.desc.outputs and type(arrays["workspace"]) is Memory:
+            arrays["workspace"].owner = self._owner
+        return self._results(*results)
+
+    def _check_workspace(self, arrays: Mapping[str, Any]) -> None:
+        """Only a Memory can say which kernel wrote it."""
+        if "workspace" not in arrays:
+            return
+        workspace = arrays["workspace"]
+        if type(workspace) is not Memory:
+            raise InvalidArgument(f"workspace must be a tvmdnn.Memory, not a {type(workspace).__name__}")
+        if "workspace" in self.desc.inputs and workspace.owner not in (None, self._owner):
+            raise InvalidArgument(
+                "workspace was written for another problem; "
+                f"pass that of the forward_training call of {self.desc}"
+            )
 
     def _run_converting(self, arrays: dict[str, Any]) -> None:
         """Say what is wrong with the arguments or, if only their layouts are, go through copies."""
         if missing := [name for name in self._places if name not in arrays]:
             raise InvalidArgument(f"this {self.desc.kind} also needs {', '.join(missing)}")
+        outputs = self.desc.outputs
         given = {
-            name: check_argument(name, own, self._layouts[name], name == self._output)
+            name: check_argument(name, own, self._layouts[name], name in outputs)
             for name, own in arrays.items()
         }
-        check_overlap(given, self._output, self.desc.in_place)
+        for name in outputs:
+            check_overlap(given, name, self.desc.in_place)
         used: dict[str, Buffer] = dict(self._bound)
         for name, value in given.items():
             layout, own = self._layouts[name], describe(value, self._layouts[name].dtype)
             if own and same_layout(own, layout):
                 used[name] = value
             else:
-                is_read = name != self._output or self.desc.updated
+                is_read = name not in outputs or name in self.desc.updated
                 used[name] = self._converted(value, layout) if is_read else Memory(layout)
         self._entry.run_overlapping(*(_address(used[name]) for name in self._layouts))
-        if used[self._output] is not given[self._output]:
-            _copy(used[self._output], given[self._output], self._layouts[self._output].dtype, self.target)
+        for name in outputs:
+            if used[name] is not given[name]:
+                _copy(used[name], given[name], self._layouts[name].dtype, self.target)
 
     def _converted(self, value: Buffer, layout: MemoryDesc) -> Memory:
         memory = Memory(layout)
@@ -201,7 +242,12 @@ def _allocator(name: str, desc: MemoryDesc, must_be_passed: bool) -> Any:
 
     if must_be_passed or nbytes > layouts.MACHINE_BYTES:
         return refuse
-    return allocate if layouts.is_plain(desc) else functools.partial(Memory, desc)
+    return allocate if layouts.is_plain(desc) and name != "workspace" else functools.partial(Memory, desc)
+
+
+@functools.cache
+def _results_type(names: tuple[str, ...]) -> Any:
+    return collections.namedtuple("Outputs", names)
 
 
 @functools.lru_cache(maxsize=64)

@@ -15,6 +15,9 @@ from tvmdnn.runtime.arrays import Array, address, aligned_bytes, array_type, as_
 class Memory:
     """A buffer in `desc`'s layout and type: zeros, or the logical `values`. `np.asarray` reads them back."""
 
+    #: If a kernel wrote this as its workspace, the `workspace_owner` of its descriptor.
+    owner: str | None = None
+
     def __init__(self, desc: MemoryDesc, values: Any = None) -> None:
         if instance(desc, "desc", MemoryDesc).is_any:
             raise InvalidArgument(
@@ -38,7 +41,7 @@ class Memory:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy needs a buffer, and so an address, of its own."""
-        return Memory, (self.desc, np.asarray(self))
+        return Memory, (self.desc, np.asarray(self)), {"owner": self.owner}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,7 +97,7 @@ class Memory:
 
     def _view(self, desc: MemoryDesc) -> Memory:
         view = object.__new__(Memory)
-        view.raw = self.raw
+        view.raw, view.owner = self.raw, self.owner
         view._describe(desc)
         return view
 

@@ -26,7 +26,10 @@ class Trial:
         bound = kernel.bind(**{name: inputs[name] for name in CONSTANTS if packs and name in inputs})
         self._outputs = {name: Memory(own) for name, own in bound.outputs.items()}
         memories = {name: Memory(own, inputs[name]) for name, own in bound.inputs.items()} | self._outputs
-        arrays = {name: np.asarray(own) if is_plain(own.desc) else own for name, own in memories.items()}
+        arrays = {
+            name: np.asarray(own) if is_plain(own.desc) and name != "workspace" else own
+            for name, own in memories.items()
+        }
         #: One call, through the interface that users have.
         self.run: Callable[[], Any] = functools.partial(bound, **arrays)
 
