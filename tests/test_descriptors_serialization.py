@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tvmdnn as dnn
 from tvmdnn.descriptors import (
     KINDS,
     Attr,
@@ -58,11 +59,46 @@ def filtering(cls):
 OPERANDS = {"src": SQUARE, "weights": SQUARE}
 OTHER_OPERANDS = {"src": HALF, "weights": HALF, "dst": HALF}
 
+SIGNAL = MemoryDesc((2, 4, 6))
+NORMALIZING = {"epsilon": 1e-6, "scale_dtype": "f16"} | dict.fromkeys(
+    ("use_global_stats", "use_scale", "use_shift"), True
+)
+
+
+def unary(cls, base=(), **changes):
+    base = {"src": SIGNAL, **dict(base)}
+    shared = {
+        "src": SIGNAL.with_tag("nwc"),
+        "dst": cls(**base).dst.with_tag("nwc"),
+        "direction": "backward_data",
+    }
+    return cls, base, shared | changes
+
+
 #: For each class: how to make a primitive of its fields, a base, and another value for every field.
 FIELDS = {
     Convolution: filtering(Convolution),
     Deconvolution: filtering(Deconvolution),
-    Matmul: (Matmul, OPERANDS, OTHER_OPERANDS | {"bias": SQUARE}),
+    Matmul: (Matmul, OPERANDS, OTHER_OPERANDS | {"bias": SQUARE, "reduce": "src"}),
+    dnn.Gemm: (dnn.Gemm, OPERANDS, OTHER_OPERANDS | {"bias": SQUARE, "sum_ab": "a_row"}),
+    dnn.Prelu: (dnn.Prelu, OPERANDS, OTHER_OPERANDS | {"direction": "backward"}),
+    dnn.Softmax: unary(dnn.Softmax, axis=1, algorithm="log"),
+    dnn.Shuffle: unary(dnn.Shuffle, {"group_size": 2}, axis=2, group_size=4),
+    dnn.BatchNormalization: unary(dnn.BatchNormalization, **NORMALIZING, fuse_relu=True, fuse_add_relu=True),
+    dnn.LayerNormalization: unary(dnn.LayerNormalization, **NORMALIZING, rms=True, stats=MemoryDesc((2, 4))),
+    dnn.GroupNormalization: unary(dnn.GroupNormalization, {"groups": 2}, **NORMALIZING, groups=4),
+    dnn.Lrn: unary(dnn.Lrn, algorithm="within_channel", size=3, alpha=1, beta=1, k=2),
+    dnn.Pooling: unary(
+        dnn.Pooling, {"kernel": 2}, algorithm="avg_include_padding", kernel=3, stride=2, dilation=2, padding=1
+    ),
+    dnn.Resampling: unary(dnn.Resampling, {"dst": SIGNAL, "algorithm": "nearest"}, algorithm="linear"),
+    dnn.Reduction: (
+        dnn.Reduction,
+        {"src": SQUARE, "dst": MemoryDesc((4, 1)), "algorithm": "norm_lp_max"},
+        {"src": HALF, "dst": MemoryDesc((1, 4)), "algorithm": "norm_lp_sum", "p": 1, "epsilon": 1},
+    ),
+    dnn.Concat: (dnn.Concat, {"srcs": [SQUARE], "axis": 0}, {"srcs": [SQUARE] * 2, "dst": HALF, "axis": 1}),
+    dnn.Sum: (dnn.Sum, {"srcs": [SQUARE, HALF]}, {"srcs": [HALF, SQUARE], "dst": HALF, "scales": (1, 2)}),
     InnerProduct: (
         InnerProduct,
         OPERANDS,
@@ -148,6 +184,14 @@ def test_every_field_changes_the_key(cls):
     assert len({desc.key for desc in variants(cls)}) == len(variants(cls))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_attributes_change_the_key_and_the_name_does_not(kind):
+    desc = variants(kind)[0]
+    assert (
+        attrs.evolve(desc, name="other").key == desc.key != attrs.evolve(desc, attr=Attr(post_ops=[RELU])).key
+    )
+
+
 def test_bytes_are_equal_exactly_when_descriptors_are():
     assert len({desc.serialize() for desc in ALL}) == len(set(ALL))
     for desc in ALL:
@@ -188,13 +232,26 @@ def test_keys_stay_as_they_are():
         hashlib.sha256(data).hexdigest(),
     )
     assert {kind.kind: variants(kind)[0].key[:16] for kind in KINDS} == {
+        "batch_normalization": "35548ec7269d604d",
         "binary": "9c7a8715879d42b3",
+        "concat": "0a2e48ee28741556",
         "convolution": "c261f4d2245b2b0a",
         "deconvolution": "7f453f8a19ecc722",
         "eltwise": "342e8556f810222b",
+        "gemm": "a23c0eca5d487031",
+        "group_normalization": "0e9f2ccc15dae850",
         "inner_product": "166c1032d18b3807",
+        "layer_normalization": "c98d94a0c730b021",
+        "lrn": "fd6f9e55052d4ea2",
         "matmul": "e0e47b325cb81036",
+        "pooling": "13e6652e5229d93c",
+        "prelu": "8a50afc70586d2a3",
+        "reduction": "588a594b0dd28d30",
         "reorder": "e43ac8aab23085ea",
+        "resampling": "27bed78ebfd192b8",
+        "shuffle": "9b86409d0d81957a",
+        "softmax": "5846179d057354dd",
+        "sum": "fa1e63afb6bc18e6",
     }
     assert chained(post_ops.Eltwise("clip", 0.1)).key[:16] == "8f56929778f3bebf"
 

@@ -194,6 +194,14 @@ def test_names(suffix, name):
         (f"--conv --attr-post-ops=clip:2:1 {CONV}", "alpha <= beta", False),
         ("--binary 3x4:3x5", "do not broadcast", True),
         ("--reorder --dtag=any 3x4", "both layouts", True),
+        ("--softmax --axis=2 3x4", "axis 2", True),
+        ("--softmax --dir=BWD_W 3x4", "direction", False),
+        ("--gnorm g3ic4ih2", "3 groups", True),
+        ("--pool --alg=avg_np ic1iw4kw2pw2", "divide by 0", True),
+        ("--concat --axis=2 3x4:3x4", "axis 2", False),
+        ("--concat --stag=ab:ba:ab 3x4:3x4", "--stag has 3 values, but there are 2", False),
+        ("--sum --scales=1:2:3 3x4", "--scales has 3 values, but there are 2", False),
+        ("--concat --attr-scales=msrc2:common:2 3x4:3x4", "not for 'src_2'", True),
         ("--reorder 9999999999x9999999999", "63 bits", False),
     ],
 )
@@ -210,7 +218,10 @@ def test_a_broken_rule_is_an_invalid_problem(line, reason, offered):
 @pytest.mark.parametrize(
     ("line", "text"),
     [
-        ("--pool --alg=max --new=1 ic2ih4kh2", "--pool --dir=FWD_D --dt=f32 --alg=max --new=1 ic2ih4kh2"),
+        (
+            "--rnn --alg=LBR_GRU --new=1 l1t2sic4",
+            "--rnn --prop=FWD_I --cfg=f32 --alg=LBR_GRU --new=1 l1t2sic4",
+        ),
         ("--matmul --runtime_dims_masks=1:0 3x4:4x5", "--matmul --dt=f32 --runtime_dims_masks=1:0 3x4:4x5"),
         ("--matmul --encoding=coo+0.5:: 3x4:4x5", "--matmul --dt=f32 --encoding=coo+0.5:: 3x4:4x5"),
         ("--reorder --oflag=zp_comp:3 4x4", "--reorder --sdt=f32 --ddt=f32 --oflag=zp_comp:3 4x4"),
@@ -251,7 +262,13 @@ def test_unset_features_are_supported():
         ("--conv ic3oc4ih5kh1zz1", "'zz' is not one of its keys"),
         ("--matmul 3x4", "must look like"),
         ("--matmul 3x:4x5", "must look like"),
-        ("--matmul --mb=2 3x4:4x5", "no option --mb"),
+        ("--matmul --axis=2 3x4:4x5", "no option --axis"),
+        ("--lnorm --flags=CR 3x4", "unknown flag 'R'"),
+        ("--lnorm --eps=small 3x4", "'small' is not a number"),
+        ("--pool --alg=avg ic1iw4kw2", "unknown algorithm 'avg'"),
+        ("--pool ic1.5iw4kw2", "'1.5' is not an integer"),
+        ("--resampling ic1ih4", "does not state oh"),
+        ("--reduction 3x4", "must look like"),
         ('--matmul 3x4:4x5n"a', "not closed"),
         ("3x4:4x5", "pass --driver"),
         (f"--dt=f32 {CONV}", "pass --driver"),
@@ -285,15 +302,39 @@ def test_overrides_beat_the_input():
         ("--binary 2x3:1x3", [5, 1]),
         ("--binary 1x3:1x3", [5, 5]),
         ("--binary 1x3x4:1x3", [5, 1]),
+        ("--matmul 2x3:3x4", [5, 3]),
+        ("--gemm 2x3:3x4:2x4", [5, 3]),
+        ("--matmul 1x2x3:1x3x4", [5, 1]),
+        ("--matmul 7x2x3:7x3x4", [5, 5]),
+        ("--matmul 1x2x3:7x3x4", [1, 5]),
+        ("--matmul 1x8x2x3:1x8x3x4", [5, 5]),
+        ("--prelu 1x3:1x3", [5, 1]),
+        ("--prelu 2x3:2x1", [5, 5]),
+        ("--concat 1x3:1x4", [5, 5]),
+        ("--sum 2x3", [5, 5]),
+        ("--softmax 2x3", [5]),
+        ("--shuffle 2x3", [5]),
+        ("--lnorm --flags=GC 2x3", [5, 5, 5, 3]),
+        ("--bnorm ic3", [5]),
+        ("--gnorm ic3", [5]),
+        ("--lrn ic3", [5]),
+        ("--pool ic3iw4kw2", [5]),
+        ("--resampling ic3iw4ow2", [5]),
     ],
 )
 def test_mb_sets_the_first_dim(line, batches):
     assert [own.dims[0] for own in only(line, mb=5).descriptor.inputs.values()] == batches
 
 
+@pytest.mark.parametrize(("shape", "dst"), [("2x3:2x1", (5, 1)), ("2x3:1x3", (1, 3)), ("1x3:1x1", (5, 1))])
+def test_mb_keeps_a_reductions_axes(shape, dst):
+    desc = only(f"--reduction {shape}", mb=5).descriptor
+    assert (desc.src.dims, desc.dst.dims) == ((5, 3), dst)
+
+
 @pytest.mark.parametrize(
     "overrides",
-    [{"mb": 2}, {"mb": -1}, {"alg": "fft"}, {"layout": "nwhc"}, {"layout": "ab"}, {"driver": "x"}],
+    [{"mb": -1}, {"alg": "fft"}, {"layout": "nwhc"}, {"layout": "ab"}, {"driver": "x"}],
 )
 def test_an_override_that_cannot_apply_is_refused(overrides):
     with pytest.raises(InvalidArgument, match=f"--{next(iter(overrides))}"):
@@ -314,6 +355,12 @@ def test_layout_fixes_open_activations_at_every_rank(axis, layout, tag):
 @pytest.mark.parametrize("line", ["--matmul 2x3x4:2x4x5", f"--conv --stag=abx --dtag=abx {CONV}"])
 def test_layout_leaves_the_rest_alone(line):
     assert only(line, layout="nhwc").descriptor == parse(line)
+
+
+def test_under_one_tag_option_dst_follows_src():
+    desc = only("--pool --tag=any ic3ih4kh2", layout="nhwc").descriptor
+    assert (desc.src.tag, desc.dst.tag) == ("acdb", "any")
+    assert only("--concat 2x3x4:2x3x4", layout="nhwc").descriptor.dst.tag == "acb"
 
 
 def test_the_readers_import_neither_numpy_nor_tvm():

@@ -158,8 +158,8 @@ def test_load_refuses_what_it_cannot_give(write):
         load(write("--matmul 2x3:4x5"))
     with pytest.raises(InvalidArgument, match="no valid problem"):
         load(write(""))
-    with pytest.raises(Unsupported, match=":2: the softmax driver"):
-        load(write("--eltwise 4\n--softmax 2x3"))
+    with pytest.raises(Unsupported, match=":2: the sdpa driver"):
+        load(write("--eltwise 4\n--sdpa 2x3"))
 
 
 LINES = [
@@ -168,6 +168,10 @@ LINES = [
     "--matmul --bia-dt=f32 --bia_mask=1 --strides=8x1:: --attr-zero-points=wei:3:s8:2x1 3x4:4x5:3x5",
     "--binary --match=[a-z]\\{1\\} --alg=select --stag=ab:ba --attr-rounding-mode=dst:stochastic 3x4:3:1x4",
     "--eltwise --mb=2 --alpha=1e3 --attr-dropout=0.5:1:ab:1:true --attr-post-ops=add:f32:3:any:9x1 3x4",
+    "--gemm --mb=2 --sum_ab=a_row 1x3x4:1x4x5:1x3x5 --reduction --alg=norm_lp_max --p=2 --eps=1 3x4:3",
+    "--gnorm --flags=GC g2mb1ic4ih3eps1e-5 --lnorm --stat_tag=a --eps=1 3x4 --lrn ic4iw3ls3alpha.5k2",
+    "--pool --tag=axb:abx --alg=avg_np ic2ih5oh3kh3sh2ph1dh0 --resampling ic2iw3ow5 --shuffle --group=2 3x4",
+    "--concat --stag=ab:ba --axis=0 3x4:5x4 --sum --sdt=f32:f16 --scales=1:2 3x4 --prelu --mb=2 3x4:1x4",
 ]
 
 

@@ -61,8 +61,6 @@ class Normalization(Unary):
         super()._complete()
         if self.src.rank <= self.channel_axis:
             raise InvalidArgument(f"src must be (N, C, ...), not {self.src.dims}")
-        if self.epsilon < 0:
-            raise InvalidArgument(f"epsilon must not be negative, but is {self.epsilon}")
 
     def _tensors(self) -> tuple[Tensors, Tensors]:
         channels = MemoryDesc((self.src.dims[self.channel_axis],), self.scale_dtype)
@@ -172,8 +170,8 @@ class Lrn(Unary):
         super()._complete()
         if not 2 <= self.src.rank <= 5:
             raise InvalidArgument(f"src must be (N, C) and up to 3 spatial dims, not {self.src.dims}")
-        if self.size < 1:
-            raise InvalidArgument(f"size must be at least 1, not {self.size}")
+        if self.size < 0:
+            raise InvalidArgument(f"size must not be negative, but is {self.size}")
 
     @property
     def window_dims(self) -> range:

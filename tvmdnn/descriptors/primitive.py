@@ -168,7 +168,7 @@ class Unary(Primitive):
     def workspace_owner(self) -> str:
         """A key that the directions of one problem share, whatever their layouts."""
         open_layouts = {"src": self.src.with_tag("any"), "dst": self.dst.with_tag("any")}
-        return attrs.evolve(self, direction="forward_training", attr=Attr(), **open_layouts).key  # type: ignore[arg-type]
+        return attrs.evolve(self, direction="forward_training", attr=Attr(), **open_layouts).key
 
 
 def checked_axis(axis: int, tensor: MemoryDesc) -> int:

@@ -80,8 +80,6 @@ class Resampling(Unary):
         windows.spatial_rank(self.src)
         if len(src) != len(dst) or src[:2] != dst[:2]:
             raise InvalidArgument(f"src {src} and dst {dst} must agree in rank, batch and channels")
-        if self.dst.size and not self.src.size:
-            raise InvalidArgument(f"src {src} has nothing to resample into dst {dst}")
 
     def _saved(self) -> Tensors:
         return {}

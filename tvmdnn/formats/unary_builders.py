@@ -68,7 +68,9 @@ def layer_normalization(case: Case) -> Primitive:
 
 def lrn(case: Case) -> Primitive:
     stated = {**case.shape.sizes, **case.shape.constants}
-    constants = {field: stated.get(key, default) for field, (key, default) in terms.LRN_CONSTANTS.items()}
+    constants: dict[str, Any] = {
+        field: stated.get(key, default) for field, (key, default) in terms.LRN_CONSTANTS.items()
+    }
     return _unary(kinds.Lrn, case, image_dims(case), algorithm=case["alg"], **constants)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tvmdnn.descriptors import Binary, Concat, Prelu, Primitive, Sum
+from tvmdnn.descriptors import Binary, Concat, MemoryDesc, Prelu, Primitive, Sum
+from tvmdnn.descriptors.primitive import checked_axis
 from tvmdnn.errors import InvalidArgument
 from tvmdnn.formats.builders import at_one_rank, batched, joined, make
 from tvmdnn.formats.case import Case, tensor
@@ -61,7 +62,8 @@ def _joining(
 
 
 def concat(case: Case) -> Primitive:
-    dims, axis = [batched(case, own) for own in at_one_rank(case)], case["axis"]
+    dims = [batched(case, own) for own in at_one_rank(case)]
+    axis = checked_axis(case["axis"], MemoryDesc(dims[0]))  # dst's dims depend on it.
     whole = [sum(sizes) if dim == axis else sizes[0] for dim, sizes in enumerate(zip(*dims, strict=True))]
     return _joining(Concat, case, dims, [case["sdt"]] * len(dims), whole, axis=axis)
 
