@@ -9,13 +9,14 @@ from tvmdnn.bench.onednn_descriptors import primitive_desc
 from tvmdnn.bench.onednn_execution import Prepared
 from tvmdnn.bench.onednn_library import Declined, library
 from tvmdnn.bench.onednn_workspace import forward_pass
-from tvmdnn.descriptors import Prelu, Primitive, Reduction
+from tvmdnn.descriptors import LayerNormalization, Prelu, Primitive, Reduction
 from tvmdnn.descriptors.dtypes import DATA_TYPES
 from tvmdnn.descriptors.primitive import Unary
 from tvmdnn.errors import InvalidArgument, Unsupported
 from tvmdnn.reference import Expected
 from tvmdnn.reference.eltwise import ErrorBound, formula
-from tvmdnn.reference.estimates import Array
+from tvmdnn.reference.estimates import Array, Estimate
+from tvmdnn.reference.inexact import Inexact
 from tvmdnn.reference.oracle import expect_of
 from tvmdnn.reference.steps import Steps
 from tvmdnn.runtime.trial import seconds_a_call
@@ -100,18 +101,41 @@ def disagreement(
     desc: Primitive, inputs: Mapping[str, Array], ours: Mapping[str, Array], expected: Expected, threads: int
 ) -> tuple[bool, str | None]:
     """(whether oneDNN could run the problem, how `ours` differ from its outputs if they do)."""
-    # The bounds are for f32 arithmetic, which another fpmath mode would let oneDNN leave.
-    prepared = _prepare(attrs.evolve(desc, attr=attrs.evolve(desc.attr, fpmath="strict")), inputs, threads)
+    prepared = _prepare(_comparable(desc), inputs, threads)
     if prepared is None:
         return False, None
-    theirs = {name: values.astype(np.float64) for name, values in prepared.outputs().items()}
+    theirs = {
+        name: values.astype(np.float64) for name, values in prepared.outputs().items() if name in desc.outputs
+    }
     if Expected(theirs, expected.bounds).mismatch(ours, slack=2) is None:
         return True, None
     # Its relu, clip, max, min and comparisons use whatever the CPU's instruction makes of NaN.
     looser = expect_of(Steps(_eltwise_error, defines_non_finite=False), desc, inputs)
     bounds = {name: bound + looser.bounds[name] for name, bound in expected.bounds.items()}
+    if term := _stray_mean_gradient(desc, inputs):
+        theirs["diff_src"] += term.value
+        bounds["diff_src"] += term.bound()
     reason = Expected(theirs, bounds).mismatch(ours)
     return True, reason and f"against oneDNN's {prepared.implementation}, {reason}"
+
+
+def _comparable(desc: Primitive) -> Primitive:
+    """The problem to put to oneDNN for the values of this one's outputs."""
+    # It has no kernel that omits the gradients of a layer norm's scale and shift.
+    if isinstance(desc, LayerNormalization) and not desc.is_forward and (desc.use_scale or desc.use_shift):
+        desc = attrs.evolve(desc, direction="backward")
+    # The bounds are for f32 arithmetic, which another fpmath mode would let oneDNN leave.
+    return attrs.evolve(desc, attr=attrs.evolve(desc.attr, fpmath="strict"))
+
+
+def _stray_mean_gradient(desc: Primitive, inputs: Mapping[str, Array]) -> Estimate | None:
+    """oneDNN 3.13 takes the gradient through the mean off an RMS norm's diff_src, though there is no mean."""
+    if not (isinstance(desc, LayerNormalization) and desc.rms) or desc.is_forward or desc.use_global_stats:
+        return None
+    with np.errstate(all="ignore"):
+        variance = Inexact.of(inputs["variance"].reshape(*desc.src.dims[:-1], 1))
+        gradient = (Inexact.of(inputs["diff_dst"]) * inputs.get("scale", 1)).mean((-1,))
+        return (gradient / Steps().call("sqrt", variance + desc.epsilon)).estimate()
 
 
 def _eltwise_error(algorithm: str) -> ErrorBound:

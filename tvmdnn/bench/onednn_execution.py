@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Mapping
 from functools import partial
 
+import attrs
 import ml_dtypes  # noqa: F401  # It gives NumPy the names of the narrow types.
 import numpy as np
 
@@ -11,6 +12,7 @@ from tvmdnn.bench.onednn_arguments import argument_numbers, is_expressible, memo
 from tvmdnn.bench.onednn_library import Handle, Library
 from tvmdnn.descriptors import MemoryDesc, Primitive
 from tvmdnn.descriptors.dtypes import DATA_TYPES
+from tvmdnn.descriptors.normalization import Normalization
 from tvmdnn.errors import Error, InvalidArgument
 from tvmdnn.reference.estimates import Array
 
@@ -43,6 +45,13 @@ def _argument_list(memories: Mapping[int, _Memory]) -> tuple[int, object]:
     return len(pairs), (_Argument * len(pairs))(*pairs)
 
 
+def _unwanted(desc: Primitive) -> dict[str, MemoryDesc]:
+    """A normalization wants room for the gradients of scale and shift, even in `backward_data`."""
+    if isinstance(desc, Normalization) and not desc.is_forward:
+        return attrs.evolve(desc, direction="backward").outputs
+    return {}
+
+
 class Prepared:
     """Holds the inputs in the layouts that oneDNN chose, and frees everything when it dies."""
 
@@ -69,7 +78,7 @@ class Prepared:
         self._shared = {name: own for name, own in tensors.items() if name in numbers and name not in _OPAQUE}
         self._memories = {
             name: _Memory(library, self._layout(numbers[name], own))
-            for name, own in (self._shared | dict.fromkeys(_OPAQUE)).items()
+            for name, own in (_unwanted(desc) | self._shared | dict.fromkeys(_OPAQUE)).items()
         }
         for name in (*desc.inputs, *desc.updated):
             if name in _OPAQUE:
@@ -80,7 +89,8 @@ class Prepared:
             values[...] = inputs[name]
             self._reorder(plain, self._memories[name])
         self._old = {name: self._memories[name].bytes.copy() for name in desc.updated}
-        arguments = _argument_list({numbers[name]: memory for name, memory in self._memories.items()})
+        used = {name: own for name, own in self._memories.items() if name not in _OPAQUE or own.bytes.size}
+        arguments = _argument_list({numbers[name]: memory for name, memory in used.items()})
         self._execute = partial(
             library.functions.dnnl_primitive_execute, self._primitive, self._stream, *arguments
         )
