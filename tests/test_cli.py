@@ -19,7 +19,7 @@ from tvmdnn.runtime.trial import Trial
 needs_onednn = pytest.mark.skipif(not os.environ.get("TVMDNN_ONEDNN"), reason="TVMDNN_ONEDNN is not set")
 
 MATMUL, RELU = "--matmul 5x7:7x9", "--eltwise --alg=relu 3x17"
-INVALID, UNSUPPORTED = "--conv --alg=winograd mb1ic4ih4oc4kh1", "--softmax --axis=1 4x4"
+INVALID, UNSUPPORTED = "--conv --alg=winograd mb1ic4ih4oc4kh1", "--matmul --runtime_dims_masks=1:0 4x4:4x4"
 FOREIGN = "x86-64-v3" if Target.of("neon").runs_here else "neon"
 
 
@@ -99,7 +99,7 @@ class TestInputs:
 
     def test_a_sample_follows_its_seed(self, tvmdnn):
         def sample(seed):
-            many = "--softmax " + " ".join(f"{size}x4" for size in range(1, 99))
+            many = "--sdpa " + " ".join(f"{size}x4" for size in range(1, 99))
             return [
                 own["problem"] for own in tvmdnn("show", many, "--sample", 5, "--seed", seed, "--json").lines
             ]
@@ -111,6 +111,15 @@ class TestInputs:
         overrides = ("--mb", 3, "--alg", "auto", "--layout", "nchw")
         (line,) = tvmdnn("show", "--conv ic4ih4oc4kh1", *overrides, "--json").lines
         assert line["key"] == dnn.parse("--conv --alg=auto --stag=nchw --dtag=nchw mb3ic4ih4oc4kh1").key
+
+    def test_an_assumed_epsilon_is_reported(self, tvmdnn):
+        lines = ("show", "--lnorm --dt=f64 2x4", "--bnorm --dt=f64 ic4eps0.5", "--json")
+        done = tvmdnn(*lines)
+        assert [line.get("assumed") for line in done.lines] == [{"eps": 0.0625}, None]
+        assert "Assumed eps=0.0625, benchdnn's test constant, for 1 problem(s)" in done.err
+        done = tvmdnn(*lines, "--set", "eps=1e-3")
+        assert "--eps=0.001" in done.lines[0]["problem"]
+        assert "assumed" not in (done.out + done.err).lower()
 
     @pytest.mark.parametrize("name", [*shipped.files("suite"), *shipped.files("network")])
     def test_shipped_files_hold_valid_problems(self, name):
@@ -133,7 +142,9 @@ class TestInputs:
             ([MATMUL, "--threads", 0], "threads must be"),
             ([MATMUL, "--target", "z80"], "z80"),
             ([MATMUL, "--target", "avx2", "--target", "neon"], "several targets"),
-            ([MATMUL, "--mb", 2], "no batch size"),
+            ([MATMUL, "--set", "eps"], "as in eps=1e-5"),
+            ([MATMUL, "--set", "epsilon=1"], "choose from eps"),
+            ([MATMUL, "--set", "eps=nan"], "--set: eps must be a number"),
             ([MATMUL, "--vs", "mkl"], "onednn"),
         ],
     )
@@ -245,12 +256,26 @@ class TestExport:
         assert tvmdnn("check", tmp_path / "out", "--json").statuses == ["ok", "ok"]
         assert tvmdnn("bench", tmp_path / "out", "--only", "relu", "--seconds", 0.01).code == 0
         assert tvmdnn("check", tmp_path / "out", "--mb", 2).code == 2
+        assert tvmdnn("check", tmp_path / "out", "--set", "eps=1").code == 2
         assert tvmdnn("check", tmp_path).code == 2
 
     def test_nothing_is_written_unless_everything_is(self, tvmdnn, tmp_path):
-        done = tvmdnn("export", UNSUPPORTED, MATMUL, "--pool ic1ih2kh2", "-o", tmp_path / "out", "--json")
+        done = tvmdnn("export", UNSUPPORTED, MATMUL, "--sdpa 4x4", "-o", tmp_path / "out", "--json")
         assert (done.code, sorted(done.statuses)) == (1, ["ok", "unsupported", "unsupported"])
         assert not (tmp_path / "out").exists()
+
+    def test_epsilon_is_not_guessed(self, tvmdnn, tmp_path, monkeypatch):
+        exported = []
+        monkeypatch.setattr(
+            "tvmdnn.cli.export.export", lambda descs, *rest, **options: exported.extend(descs)
+        )
+        (tmp_path / "batch").write_text("--bnorm ic4eps0.5\nic8\n")
+        command = ("export", tmp_path / "batch", "-o", tmp_path / "out", "--json")
+        done = tvmdnn(*command)
+        assert (done.code, done.statuses, exported) == (2, ["failed"] * 2, [])
+        assert "batch:2: eps is not stated" in done.err
+        assert tvmdnn(*command, "--set", "eps=1e-3").code == 0
+        assert [desc.epsilon for desc in exported] == [0.5, 1e-3]
 
     def test_a_bad_destination_is_refused_before_tuning(self, tvmdnn, tmp_path, monkeypatch):
         monkeypatch.setattr("tvmdnn.cli.tune.tune", None)

@@ -14,6 +14,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 import pytest
+from test_onednn import every_kind
 
 import tvmdnn as dnn
 from tvmdnn import compiler, reference
@@ -75,6 +76,49 @@ def test_kernels_match_the_reference(tmp_path):
     assert (src["dims"], src["dtype"], src["layout"], src["bytes"]) == ([1, 3, 5, 5], "f32", "acdb", 300)
     assert weights["bytes"] == 64 + dnn.MemoryDesc(weights["dims"], "f32", weights["layout"]).nbytes
     assert "from_plain" not in bias
+
+
+def test_every_kind_and_direction(tmp_path):
+    problems = {
+        (own.kind, own.direction if "workspace" in own.outputs else own.is_forward): own
+        for own in every_kind("any")[::-1]
+    }
+    folder = dnn.export(problems.values(), tmp_path / "net")
+    assert_right(folder)
+    arguments = [own for kernel in manifest_of(folder)["kernels"] for own in kernel["args"]]
+    assert {own["name"] for own in arguments if own["stamp_bytes"]} == {"weights", "workspace"}
+
+
+def test_blocked_gradients_and_workspaces_have_conversions(tmp_path):
+    x = dnn.MemoryDesc((1, 3, 17, 17), "f32", "nChw8c")
+    weights = dnn.MemoryDesc((5, 3, 2, 2), "f32", "any")
+    problems = [
+        dnn.Convolution(x, weights, bias=dnn.MemoryDesc((5,)), direction="backward_weights"),
+        dnn.Pooling(x, kernel=16, direction="forward_training"),
+        dnn.Pooling(x, kernel=16, direction="backward_data"),
+    ]
+    folder = dnn.export(problems, tmp_path / "net")
+    assert_right(folder)
+    conv, pool, _ = (
+        {own["name"]: own for own in kernel["args"]} for kernel in manifest_of(folder)["kernels"]
+    )
+    assert conv["diff_weights"]["stamp_bytes"] == 0 and "from_plain" in conv["diff_dst"]
+    assert pool["workspace"]["dtype"] == "s32" and "to_plain" in pool["workspace"]
+
+
+def test_tensors_without_elements(tmp_path):
+    empty, full = dnn.MemoryDesc((0, 3, 4), "f32", "aBc8b"), dnn.MemoryDesc((2, 3, 4))
+    problems = [
+        dnn.Pooling(empty, kernel=2, direction="forward_training"),
+        dnn.Pooling(empty, kernel=2, direction="backward_data"),
+        dnn.Prelu(empty, dnn.MemoryDesc((1, 3, 1)), direction="backward"),
+        dnn.Concat([empty, full, empty], axis=0),
+    ]
+    assert_right(dnn.export(problems, tmp_path / "net"))
+
+
+def test_the_most_sources(tmp_path):
+    assert_right(dnn.export(dnn.Concat([dnn.MemoryDesc((2,))] * 256, axis=0), tmp_path / "net"))
 
 
 def test_repeats_merge_and_keep_their_names(tmp_path):

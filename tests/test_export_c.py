@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import attrs
 import pytest
 
 import tvmdnn as dnn
@@ -196,6 +197,138 @@ def test_error_codes(run):
         assert(strstr(net_strerror(NET_ERROR_SHORT_SCRATCHPAD), "scratchpad") && net_strerror(-1));
     }"""
     run(source, "-Wl,--wrap=posix_memalign")
+
+
+def test_overlapping_arguments(run, tmp_path):
+    whole = dnn.MemoryDesc((2, 4))
+    left, right = (whole.submemory((2, 2), (0, start)) for start in (0, 2))
+    problems = [
+        dnn.Binary(whole, whole, algorithm="add", name="add"),
+        dnn.Eltwise(whole, whole.with_tag("ba"), algorithm="abs", name="turn"),
+        dnn.Eltwise(left, right, algorithm="square", name="halves"),
+        dnn.Softmax(whole, direction="backward_data", name="gradient"),
+        dnn.LayerNormalization(whole, direction="forward_training", name="norm"),
+    ]
+    folder = dnn.export(problems, tmp_path / "own")
+    source = """
+    #include "own.h"
+    int main(void) {
+        float x[16] = {1, 2, 3, 4, 5, 6, 7, 8}, y[8] = {0}, statistics[4];
+        assert(own_add(NULL, x, y, x + 7) == OWN_ERROR_OVERLAP);
+        assert(own_add(NULL, x + 7, y, x) == OWN_ERROR_OVERLAP);
+        assert(own_add(NULL, y, x, x) == OWN_ERROR_OVERLAP && own_turn(NULL, x, x) == OWN_ERROR_OVERLAP);
+        assert(own_turn_dst_from_plain(NULL, x, x) == OWN_ERROR_OVERLAP);
+        assert(own_gradient(NULL, x, y, x) == OWN_ERROR_OVERLAP);
+        assert(own_norm(NULL, x, y, statistics, statistics + 1) == OWN_ERROR_OVERLAP);
+        assert(x[1] == 2 && x[7] == 8 && y[0] == 0);
+
+        assert(!own_add(NULL, x, x, x + 8) && !own_add(NULL, x, x + 8, x) && x[7] == 24);
+        assert(!own_halves(NULL, x, x) && x[7] == 18 * 18);
+        assert(!own_gradient(NULL, x, y, y) && !own_norm(NULL, x, x, statistics, statistics + 2));
+    }"""
+    run(source, f"-I{folder}", folder / "libown.a")
+
+
+def test_a_training_step(run, tmp_path):
+    rows, image = dnn.MemoryDesc((3, 21)), dnn.MemoryDesc((2, 3, 6, 6), "f32", "nChw8c")
+    pool = dnn.Pooling(image, kernel=2, stride=2, direction="forward_training", name="pool")
+    plain, weights = image.with_tag("abx"), dnn.MemoryDesc((5, 3, 3, 3), "f32", "Oihw8o")
+    problems = [
+        dnn.Softmax(rows, name="softmax"),
+        dnn.LayerNormalization(rows, epsilon=0.25, use_scale=True, direction="forward_training", name="norm"),
+        pool,
+        attrs.evolve(pool, direction="backward_data", name="unpool"),
+        dnn.Convolution(
+            plain,
+            weights,
+            dnn.MemoryDesc((2, 5, 4, 4)),
+            dnn.MemoryDesc((5,)),
+            direction="backward_weights",
+            name="learn",
+        ),
+    ]
+    folder = dnn.export(problems, tmp_path / "own")
+    source = """
+    #include <math.h>
+    #include "own.h"
+    int near(double got, double wanted) { return fabs(got - wanted) <= 1e-5 * (1 + fabs(wanted)); }
+
+    void rows(void) {
+        float *x = filled(63, 1), *scale = filled(21, 2), *p = filled(63, 1), *y = filled(63, 0);
+        float mean[3], variance[3];
+        assert(!own_softmax(NULL, p, p) && !own_norm(NULL, x, scale, y, mean, variance));
+        for (int row = 0; row < 3; row++, x += 21, p += 21, y += 21) {
+            double total = 0, centre = 0, spread = 0;
+            for (int i = 0; i < 21; i++) total += exp(x[i]), centre += x[i] / 21.0;
+            for (int i = 0; i < 21; i++) spread += pow(x[i] - centre, 2) / 21;
+            assert(near(mean[row], centre) && near(variance[row], spread));
+            for (int i = 0; i < 21; i++) {
+                assert(near(p[i], exp(x[i]) / total));
+                assert(near(y[i], scale[i] * (x[i] - centre) / sqrt(spread + 0.25)));
+            }
+        }
+    }
+
+    void pooling(void) {
+        float *x = filled(216, 3), *back = filled(216, 0), wanted[216] = {0};
+        float *src = buffer(OWN_POOL_SRC_BYTES), *dst = buffer(OWN_POOL_DST_BYTES);
+        void *workspace = buffer(OWN_POOL_WORKSPACE_BYTES);
+        assert(!own_pool_src_from_plain(NULL, x, src) && !own_pool(NULL, src, dst, workspace));
+        assert(!own_unpool(NULL, dst, workspace, src) && !own_unpool_diff_src_to_plain(NULL, src, back));
+        for (int window = 0; window < 54; window++) {
+            int corner = window / 3 * 12 + window % 3 * 2, best = corner;
+            for (int tap = 1; tap < 4; tap++)
+                if (x[corner + tap / 2 * 6 + tap % 2] > x[best]) best = corner + tap / 2 * 6 + tap % 2;
+            wanted[best] = x[best];
+        }
+        for (int i = 0; i < 216; i++) assert(back[i] == wanted[i]);
+    }
+
+    void learning(void) {
+        float *x = filled(216, 4), *slope = filled(160, 5), *weights = filled(135, 0), bias[5];
+        float *blocked = buffer(OWN_LEARN_DIFF_WEIGHTS_BYTES);
+        assert(!own_learn(NULL, x, slope, blocked, bias));
+        assert(!own_learn_diff_weights_to_plain(NULL, blocked, weights));
+        for (int at = 0; at < 135; at++) {
+            float sum = 0, slopes = 0;
+            for (int i = 0; i < 32; i++) {
+                int row = i / 4 % 4 + at / 3 % 3, column = i % 4 + at % 3;
+                float own = slope[i / 16 * 80 + at / 27 * 16 + i % 16];
+                sum += own * x[i / 16 * 108 + at / 9 % 3 * 36 + row * 6 + column], slopes += own;
+            }
+            assert(weights[at] == sum && bias[at / 27] == slopes);
+        }
+    }
+
+    int main(void) { rows(), pooling(), learning(); }"""
+    run(source, f"-I{folder}", folder / "libown.a")
+
+
+def test_a_workspace_serves_only_its_own_backward_pass(run, tmp_path):
+    pool = dnn.Pooling(
+        dnn.MemoryDesc((1, 2, 4)), kernel=2, stride=2, direction="forward_training", name="pool"
+    )
+    problems = [
+        pool,
+        attrs.evolve(pool, direction="backward_data", name="back"),
+        attrs.evolve(pool, kernel=3, stride=1, name="wider"),
+        attrs.evolve(pool, src=pool.src.with_tag("nwc"), name="turned"),
+    ]
+    folder = dnn.export(problems, tmp_path / "own")
+    source = """
+    #include "own.h"
+    int main(void) {
+        float x[8] = {1, 2, 4, 3, 5, 5, 7, 8}, y[4] = {0}, back[8] = {0};
+        char workspace[OWN_POOL_WORKSPACE_BYTES] = {0};
+        assert(own_back(NULL, y, workspace, back) == OWN_ERROR_FOREIGN_WORKSPACE);
+        assert(!own_wider(NULL, x, y, workspace));
+        assert(own_back(NULL, y, workspace, back) == OWN_ERROR_FOREIGN_WORKSPACE);
+        assert(!own_turned(NULL, x, y, workspace));
+        assert(own_back(NULL, y, workspace, back) == OWN_ERROR_FOREIGN_WORKSPACE && !back[1]);
+        assert(!own_pool(NULL, x, y, workspace) && !own_back(NULL, y, workspace, back));
+        assert(!memcmp(back, (float[]){0, 2, 4, 0, 5, 0, 0, 8}, sizeof back));
+    }"""
+    run(source, f"-I{folder}", folder / "libown.a")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="tests cpuid")
