@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from drawing import assert_right
 
 import tvmdnn as dnn
 from tvmdnn.runtime import target
@@ -84,3 +85,20 @@ def test_strided_and_unaligned_arrays():
     relu, buffer = kernel("--eltwise --alg=relu 4"), f32(range(-3, 5))
     assert relu(src=buffer[::2]).tolist() == [0, 0, 1, 3]
     assert relu(src=buffer[1:5]).tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_strided_weight_gradient_with_few_channels(threads):
+    desc = dnn.parse("--conv --dir=BWD_W --stag=axb --dtag=axb mb2ic3ih4oc8oh2kh1sh2ph0")
+    conv = dnn.compile(desc, threads=threads)
+    gradient = conv(src=f32(np.ones((2, 3, 4, 4))), diff_dst=f32(np.ones((2, 8, 2, 2))))
+    assert gradient.ravel().tolist() == [8] * 24
+    assert_right(conv)
+
+
+@pytest.mark.parametrize("direction", ["FWD_I", "FWD_D"])
+def test_max_pooling_of_negatives(direction):
+    pooled = kernel(f"--pool --dir={direction} --alg=max mb1ic1iw4ow2kw2sw2pw0")(
+        src=f32([[[-7, -3, -2, -9]]])
+    )
+    assert getattr(pooled, "dst", pooled).ravel().tolist() == [-3, -2]

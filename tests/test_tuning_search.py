@@ -30,7 +30,7 @@ class Synthetic(Template):
     def cycles(self, knobs):
         return 1000 * (1 + 2 / knobs["a"] + 2 / knobs["b"])
 
-    def emit(self, step, knobs):
+    def steps(self, knobs):
         raise NotImplementedError
 
     def seconds(self, knobs):
