@@ -179,6 +179,10 @@ class Code:
         """Keep loads and stores on their side of this point. In place, two arguments are one buffer."""
         self.emit(tirx.Evaluate(tirx.call_extern("int64", "fence")))
 
+    def drain(self) -> None:
+        """Make streamed stores visible to other cores."""
+        self.emit(tirx.Evaluate(tirx.call_extern("int64", "drain")))
+
     def pause(self) -> None:
         """Tell the core that this is a loop that waits."""
         self.emit(tirx.Evaluate(tirx.call_llvm_intrin("void", *self.isa.pause)))

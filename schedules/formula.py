@@ -43,7 +43,7 @@ OPERATIONS: dict[Any, tuple[Callable[..., Value], int]] = {
     "tirx.tanh": (functions.tanh, 25),
     "powf": (functions.power, 50),
     "expm1f": (functions.expm1, 20),
-    "erfcf": (functions.erfc, 25),
+    "normcdff": (functions.normal_cdf, 24),
     # The second operand is read only for its bounds, which leave terms out.
     "within": (lambda value, bounds: value, 0),
 }

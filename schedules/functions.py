@@ -32,10 +32,10 @@ _LOG1P = (
     0.333339514,
     -0.499999916,
 )
-#: log2(erfc(a)) / a for a up to 10.5, past which erfc underflows.
-_ERFC = (
-    *(-6.90464518e-08, 2.65627594e-06, -4.01590331e-05, 0.000292958077, -0.000877895863),
-    *(-0.00185000942, 0.0292052359, -0.148902155, -0.91833361, -1.62791378),
+#: log2 of the normal distribution's mass beyond a, for a up to 14.8, past which it underflows.
+_NORMAL_TAIL = (
+    *(-2.15770162e-09, 1.17391921e-07, -2.50993957e-06, 2.58940804e-05, -0.000109736983),
+    *(-0.000327038552, 0.00730130898, -0.0526448618, -0.459166805, -1.15110887, -1.0),
 )
 
 
@@ -119,13 +119,12 @@ def log1p(x: Value) -> Value:
     return log(rounded) + (x - (rounded - 1)) / rounded
 
 
-def erfc(x: Value) -> Value:
-    """1 - erf(x), within 2e-7. Its tail keeps three digits where `1 - erf(x)` would have none."""
-    size = abs(x).at_most(10.5)
-    exponent = polynomial(size, _ERFC) * size
-    n = _nearest(exponent)
+def normal_cdf(x: Value) -> Value:
+    """(1 + erf(x / sqrt(2))) / 2, within 1e-7. Its tail keeps three digits where that sum would have none."""
+    exponent = polynomial(abs(x).at_most(14.8), _NORMAL_TAIL)
+    n = exponent + ROUNDER - ROUNDER
     tail = _scale(polynomial(exponent - n, _EXP2), n)
-    return (x < 0).select(2 - tail, tail)
+    return (x < 0).select(tail, 1 - tail)
 
 
 def power(x: Value, exponent: float) -> Value:

@@ -7,16 +7,19 @@ from functools import cached_property
 from tvmdnn.schedules import versions
 from tvmdnn.schedules.formula import Reader
 from tvmdnn.schedules.index import Index, Variable
-from tvmdnn.schedules.isa import Isa
+from tvmdnn.schedules.isa import LINE, Isa
 from tvmdnn.schedules.nest import Nest
-from tvmdnn.schedules.stages import Stage
+from tvmdnn.schedules.stages import SCRATCHPAD, Stage
 from tvmdnn.schedules.step import Step
 from tvmdnn.schedules.template import LAUNCH_CYCLES, Emitter, Template, task_counts
-from tvmdnn.schedules.tile import NO_AXIS, NO_COLUMNS, Tile, Tiling, lies_across
+from tvmdnn.schedules.tile import LONG_FORMULA, NO_AXIS, NO_COLUMNS, Tile, Tiling, lies_across
 from tvmdnn.schedules.versions import Knobs
 
 #: Squares that one tile transposes. Each fills half the registers or more.
 MAX_TRANSPOSED = 2
+#: A result of this size may be stored past the caches, which saves reading it first. Its reader would find
+#: little of it there anyway. The default does so from four times the size.
+STREAM_BYTES = 6 << 20
 
 
 class MapTemplate(Template):
@@ -32,18 +35,28 @@ class MapTemplate(Template):
 
     @property
     def space(self) -> Mapping[str, tuple[int | str, ...]]:
-        return {"tasks": task_counts(self.threads), "vectors": (1, 2, 4, 8), "follow": ("dst", "src")}
+        return {
+            "tasks": task_counts(self.threads),
+            "vectors": (1, 2, 4, 8),
+            "follow": ("dst", "src"),
+            "stream": (0, 1),
+        }
 
     def default(self) -> Knobs:
         """A transpose runs its inner loop along the shorter side, which keeps fewer lines open at once."""
         rows, columns = _tile_axes(self.parts[0])
         follows_source = rows is not NO_AXIS and rows.extent < columns.extent
-        knobs: Knobs = {"vectors": 4, "follow": "src" if follows_source else "dst"}
+        knobs: Knobs = {
+            "vectors": 8 if self.nest.formula.cost > LONG_FORMULA else 4,
+            "follow": "src" if follows_source else "dst",
+        }
+        knobs["stream"] = int(self._may_stream and self._bytes >= STREAM_BYTES * 4)
         if self._transposes:
             knobs["vectors"] = 2 if follows_source else 1
         return min((knobs | {"tasks": tasks} for tasks in task_counts(self.threads)), key=self.cycles)
 
     def settle(self, knobs: Knobs) -> Knobs | None:
+        knobs = knobs if self._may_stream else knobs | {"stream": 0}
         return knobs if self._transposes else knobs | {"follow": "dst"}
 
     def cycles(self, knobs: Knobs) -> float:
@@ -55,10 +68,30 @@ class MapTemplate(Template):
 
     def steps(self, knobs: Knobs) -> Sequence[Emitter]:
         def emit(step: Step) -> None:
+            step.streamed = [own.buffer for own in self.nest.targets if knobs["stream"]]
             for part in self.parts:
                 emit_nest(step, part, step.shared_loops, int(knobs["vectors"]), knobs["follow"] == "src")
+            if knobs["stream"]:
+                step.drain()
 
         return [(int(knobs["tasks"]), emit)]
+
+    @property
+    def _bytes(self) -> int:
+        return 4 * math.prod(own.extent for own in self.nest.axes)
+
+    @cached_property
+    def _may_stream(self) -> bool:
+        """Only one large result, which is written in long runs and is not read."""
+        target, *others = self.nest.targets
+        is_read = target in self.nest.sources or target.buffer == SCRATCHPAD
+        runs = (_tile_axes(part)[1].extent * 4 for part in self.parts)
+        return (
+            self._bytes >= STREAM_BYTES
+            and target.dtype == "float32"
+            and not (others or is_read or self._transposes)
+            and all(own % LINE == 0 or own >= STREAM_BYTES for own in runs)
+        )
 
     @cached_property
     def _transposes(self) -> bool:

@@ -22,8 +22,8 @@ from tvmdnn.schedules.template import LAUNCH_CYCLES, Emitter, Template, task_cou
 from tvmdnn.schedules.tile import Tiling, each_span
 from tvmdnn.schedules.versions import Knobs
 
-#: Elements that fit the first-level cache together with their results.
-NEAR_ELEMENTS = 4096
+#: Elements that fit the first-level cache.
+NEAR_ELEMENTS = 8192
 #: Rows that lie side by side in memory are taken this many registers at a time.
 ABREAST = 4
 #: What reading an element again from beyond the core's caches adds, in cycles.
@@ -45,6 +45,7 @@ class PassesTemplate(Template):
         self.axes = sorted(shared, key=lambda own: -result.distance(own))
         self.rows = math.prod(own.extent for own in self.axes)
         self.row_elements = max(math.prod(own.extent for own in nest.axes) for nest in nests) // self.rows
+        self._tensors = len({own.buffer for own in nests[-1].accesses if result.variables <= own.variables})
         self._side_by_side = any(result.is_contiguous(own) and not result.blocks(own) for own in self.axes)
         #: Along each, rows are taken in whole blocks of the layouts, and whole vectors of a private tensor.
         self._blocks = [
@@ -72,10 +73,12 @@ class PassesTemplate(Template):
 
     def default(self) -> Knobs:
         least = ABREAST * self.isa.lanes if self._side_by_side else 1
-        rows = min(1 << max(least, NEAR_ELEMENTS // self.row_elements).bit_length() - 1, MAX_ROWS)
+        rows = min(
+            1 << max(least, NEAR_ELEMENTS // (self.row_elements * self._tensors)).bit_length() - 1, MAX_ROWS
+        )
         choices = (
             self.settle({"tasks": tasks, "rows": own})
-            for own in (rows, self.space["rows"][0])
+            for own in (rows, *[0] * (not self._private))
             for tasks in task_counts(self.threads)
         )
         return min(filter(None, choices), key=self.cycles)

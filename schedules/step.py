@@ -1,7 +1,7 @@
 """The code that one task of a parallel step runs: its buffers, its share of the loops, its vector moves."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from tvm import ir, tirx
@@ -31,6 +31,8 @@ class Step(Code):
         self.tasks = tasks
         self.task = Variable("task", 0, tasks - 1, task).index if tasks > 1 else ZERO
         self.scratch_bytes = reserved
+        #: Buffers whose whole vectors are stored past the caches.
+        self.streamed: Collection[str] = ()
         self._pointer, self._divides = pointer, True
         self._buffers: dict[tuple[str, str], Expr] = {}
 
@@ -139,7 +141,10 @@ class Step(Code):
 
     def _store_vector(self, access: Access, offset: Index, value: Value, live: range) -> None:
         buffer, where = self._buffer(access), _subscript(offset, value.lanes)
-        if len(live) == value.lanes:
+        if len(live) == self.isa.lanes and access.buffer in self.streamed:
+            address = self.address(Access(access.buffer, access.dtype, offset))
+            self.emit(tirx.Evaluate(tirx.call_extern("int64", f"stream_{value.lanes}", address, value.expr)))
+        elif len(live) == value.lanes:
             self.emit(tirx.BufferStore(buffer, value.expr, [where]))
         else:
             self.emit(

@@ -17,7 +17,7 @@ from tvmdnn.schedules.step import Step, lanes_for
 #: Past this many instructions, a tile's formula runs in a loop over its rows. Unrolling more gains nothing.
 MAX_UNROLLED = 256
 #: A formula of more instructions than this waits on itself, and keeps about this many registers busy.
-LONG_FORMULA, REGISTERS_A_CHAIN = 12, 8
+LONG_FORMULA, REGISTERS_A_CHAIN = 12, 4
 #: Tiles at a border each get code of their own, up to this many a side.
 MAX_PEELED = 2
 #: These stand in for the row and the column axis of a nest that has none to spare.
@@ -157,10 +157,17 @@ class Tile:
     ) -> None:
         # A long formula is one chain of dependent steps. Several vectors in lockstep overlap their chains.
         abreast = self.step.isa.registers // REGISTERS_A_CHAIN if nest.formula.cost > LONG_FORMULA else 1
+        # LLVM cannot tell that the stores leave these alone, and would load them for each vector.
+        fixed: dict[Access | int, Value] = {
+            own: self.load(own, row, 0)
+            for own in nest.sources
+            if isinstance(own, Access) and self.columns.axis not in own.variables
+        }
         for first in range(0, self.vectors, abreast):
             vectors = range(first, min(first + abreast, self.vectors))
             leaves = [
-                join([self._read(own, row, vector, staged) for vector in vectors]) for own in nest.sources
+                join([fixed.get(own) or self._read(own, row, vector, staged) for vector in vectors])
+                for own in nest.sources
             ]
             values = nest.formula.compute(self.step, self.lanes * len(vectors), leaves)
             for target, value in zip(nest.targets, values, strict=True):

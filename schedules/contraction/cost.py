@@ -5,7 +5,8 @@ import math
 
 from tvmdnn.schedules.access import Access
 from tvmdnn.schedules.contraction.schedule import Schedule
-from tvmdnn.schedules.index import Variable, ceil_div
+from tvmdnn.schedules.index import Variable, ceil_div, cut_box
+from tvmdnn.schedules.stages import COORDINATES
 from tvmdnn.schedules.step import MAX_SHUFFLED_STRIDE
 from tvmdnn.schedules.template import LAUNCH_CYCLES
 from tvmdnn.schedules.tile import lies_across
@@ -23,6 +24,10 @@ JOIN_CYCLES = 4
 NEAR_BYTE_CYCLES, SCATTERED = 1 / 32, 2.5
 #: What a byte from beyond a core's own caches adds, most of its wait being hidden.
 FAR_BYTE_CYCLES = 1 / 64
+#: How many times that where there is no arithmetic to hide it behind.
+EXPOSED = 4
+#: Cycles, for each term, for each further place in memory that a tile walks through.
+STREAM_CYCLES = 0.5
 #: More rows than this, a page apart, evict each other from the first-level cache.
 CACHE_WAYS = 8
 
@@ -70,17 +75,21 @@ def _summing(schedule: Schedule, height: int, columns: int) -> float:
     problem, isa = schedule.problem, schedule.problem.isa
     rows, along, dot = schedule.row_axis, schedule.vector_axis, schedule.feed == "dot"
     width = columns if dot else ceil_div(columns, isa.lanes)
-    loads = vectors = 0.0
+    loads = vectors = waits = 0.0
     for place, own in enumerate(problem.operands):
         count = (height if rows in own.variables else 1) * (width if along in own.variables else 1)
         in_order = dot or problem.open[place] or (schedule.feed == "pack" and place == schedule.streamed)
         loads += count * (1 if in_order else _moves(own, along, min(columns, isa.lanes)))
         if dot or along in own.variables:
             vectors += count * (SCATTERED if not in_order and is_scattered(schedule) else 1)
+        if not in_order and problem.steps > NEAR_PAGES:
+            # Lines a good part of a page apart share few sets of any cache, and no prefetcher follows them.
+            gap = own.distance(problem.depth[-1]) * 4 / PAGE
+            waits += min(2 * gap, 2) * (gap >= 1 / 4) * (count if along in own.variables else 1)
         aliases = rows in own.variables and not problem.open[place] and own.distance(rows) * 4 % PAGE == 0
         loads += 2 * height * (aliases and height > CACHE_WAYS)
-    if not dot and width == 1 and problem.is_lanewise(along):
-        loads *= 1.25  # One line of each pixel at a time uses few of the cache's sets.
+    if not dot and schedule.is_streaming:
+        waits = STREAM_CYCLES * (_streams(schedule, height, columns) - 1)
     arithmetic = problem.term.arithmetic + problem.reducer.formula.arithmetic
     updates = height * width * (1 + isa.spare_registers if problem.is_multiply_add else arithmetic)
     fetching = vectors * isa.lanes * 4 * NEAR_BYTE_CYCLES
@@ -89,7 +98,20 @@ def _summing(schedule: Schedule, height: int, columns: int) -> float:
     if dot:
         steps = steps // problem.depth[-1].extent * ceil_div(problem.depth[-1].extent, isa.lanes)
     # A little for each load, so that of two tiles that both saturate the multipliers the leaner one wins.
-    return steps * (busy + (loads + vectors) / 32)
+    return steps * (busy + waits + (loads + vectors) / 32)
+
+
+def _streams(schedule: Schedule, height: int, columns: int) -> int:
+    """How many separate runs of the largest operand a tile reads."""
+    largest = max(schedule.problem.operands, key=_size)
+    run = min(columns, *largest.blocks(schedule.vector_axis), schedule.vector_axis.extent)
+    return ceil_div(columns, run) * (1 if largest.distance(schedule.row_axis) <= 2 * run else height)
+
+
+def _size(operand: Access) -> int:
+    """About how many elements of it are read."""
+    span = operand.offset.high - operand.offset.low + 1
+    return min(span, math.prod(own.extent for own in operand.variables)) * (operand.buffer != COORDINATES)
 
 
 def _finishing(schedule: Schedule, height: int, columns: int) -> float:
@@ -125,14 +147,11 @@ def _moves(access: Access, along: Variable, lanes: int) -> float:
 def _far_bytes(schedule: Schedule) -> float:
     """What the operands bring in from beyond the second-level cache."""
     problem, blocks = schedule.problem, schedule.row_blocks
-    room = problem.isa.l2 * 3 // 4
-    panel = problem.steps * schedule.panel_width * 4
-    # Taps reread what their neighbours read, so they add nothing to the rows' size.
-    taps = {own for index, _ in problem.limits for own in index.variables}
-    extents = [*schedule.roles.rows, schedule.row_axis, *(own for own in problem.depth if own not in taps)]
-    rows, panels = 4 * math.prod(own.extent for own in extents), panel * schedule.column_tiles
-    if len(problem.operands) == 1 or problem.is_lanewise(schedule.vector_axis):
-        return schedule.batches * rows * schedule.column_tiles * schedule.panel_width
+    room, panel = problem.isa.l2 * 3 // 4, schedule.panel_bytes
+    if schedule.is_streaming:
+        return EXPOSED * _swept_bytes(schedule, room)
+    rows = 4 * _size(problem.operands[1 - schedule.streamed]) / schedule.batches
+    panels = panel * schedule.column_tiles
     row_passes, panel_passes = schedule.column_tiles, blocks
     if schedule.slabs > 1 and (rows / blocks + panel) / schedule.slabs <= room:
         row_passes = schedule.panel_groups
@@ -145,14 +164,30 @@ def _far_bytes(schedule: Schedule) -> float:
     return schedule.batches * (rows * row_passes + panels * panel_passes)
 
 
+def _swept_bytes(schedule: Schedule, room: int) -> float:
+    """The same for a streaming schedule."""
+    problem, along = schedule.problem, schedule.vector_axis
+    passes = schedule.row_tiles if schedule.panel_bytes / schedule.slabs > room else 1
+    is_long = schedule.panel_bytes > room // 4 and schedule.feed != "dot"
+    if is_long and not problem.operands[schedule.streamed].blocks(along):
+        # The hardware prefetches what lies beside a long strip, and that is lost before its turn comes.
+        passes *= min(2, ceil_div(along.extent, schedule.columns * schedule.panels))
+    return 4 * sum(map(_size, problem.operands)) * passes
+
+
 def _longest_share(schedule: Schedule) -> float:
     """The part of the work that falls to the busiest task."""
     tasks, blocks, tiles = schedule.tasks, schedule.row_blocks, schedule.row_tiles
-    if schedule.batches * schedule.splits % tasks == 0:
+    if schedule.splits > 1 and schedule.batches * schedule.splits % tasks == 0:
+        extents = [own.extent for own in schedule.problem.depth]
+        sides = cut_box(extents, schedule.slabs)
+        slabs = ceil_div(math.prod(map(ceil_div, extents, sides, strict=True)), schedule.splits)
+        return min(1, slabs * math.prod(sides) / schedule.problem.steps) * schedule.splits / tasks
+    if schedule.batches % tasks == 0:
         return 1 / tasks
     if schedule.batches * blocks % tasks == 0:
         return ceil_div(schedule.batches * tiles, tasks) / (schedule.batches * tiles)
     items = schedule.batches * blocks * schedule.panel_groups
     largest = ceil_div(tiles, blocks) * blocks / tiles if items < 4 * tasks else 1
-    widest = schedule.column_extents[-1] * schedule.columns / schedule.vector_axis.extent
+    widest = schedule.column_tiling.count * schedule.columns / schedule.vector_axis.extent
     return min(1, ceil_div(items, tasks) / items * largest * widest)

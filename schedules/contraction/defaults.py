@@ -31,9 +31,11 @@ def heights(shape: Schedule) -> set[int]:
 
 def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[int]) -> Iterator[Schedule]:
     isa = tile.problem.isa
-    panel = tile.problem.steps * tile.panel_width * 4
+    panel = tile.panel_bytes
     is_reread = tile.row_tiles > 1 or tile.feed == "pack"
     slabs = ceil_div(panel, int(isa.l2 * PANEL_SHARE)) if is_reread else 1
+    if tile.feed == "direct" and tile.is_streaming and (is_reread or tile.column_tiling.count > 1):
+        slabs = ceil_div(panel * tile.column_tiling.count, isa.l2 // 4)
     # Where a few rows use each weight, the wait for it is not hidden behind arithmetic.
     streams = tile.row_axis.extent * tile.row_tiles <= 4 and panel * tile.column_tiles > isa.l2
     tile = attrs.evolve(tile, slabs=slabs, unroll=_unroll(tile), prefetch="ahead" if streams else "none")
@@ -49,6 +51,8 @@ def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[i
                 attrs.evolve(tile, row_blocks=blocks, panels=count)
                 for count in sorted({panels, 1}, reverse=True)
             )
+        if tile.slabs > 1:  # Thinner slabs leave room in the cache for all the rows.
+            yield attrs.evolve(tile, slabs=3 * tile.slabs, panels=panels)
         if tasks > 1:
             slabs = ceil_div(tile.slabs, tasks) * tasks
             yield attrs.evolve(tile, slabs=slabs, splits=tasks, panels=min(tile.column_tiles, MAX_PANELS))

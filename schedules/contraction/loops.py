@@ -82,8 +82,9 @@ class Loops:
         for own, place in zip(roles.batch, batch, strict=True):
             batch_number = batch_number * own.extent + place
         for panel, column in _share(self.step, group, schedule.panel_groups, schedule.column_tiles):
-            *outer, number = unflatten(column, schedule.column_extents)
-            position = dict(zip([*roles.batch, *roles.columns], [*batch, *outer], strict=True))
+            places = [*batch, *unflatten(column, schedule.column_extents)]
+            position = dict(zip([*roles.batch, *schedule.column_axes], places, strict=True))
+            number = position.pop(schedule.vector_axis)
             tile = panel * self.block_tiles
             if schedule.splits > 1:
                 tile = (batch_number * schedule.column_tiles + column) * schedule.row_tiles

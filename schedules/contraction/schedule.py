@@ -8,7 +8,7 @@ from functools import cached_property
 import attrs
 
 from tvmdnn.schedules.contraction.problem import Contraction, Roles
-from tvmdnn.schedules.index import Variable, ceil_div
+from tvmdnn.schedules.index import ZERO, Index, Variable, ceil_div
 from tvmdnn.schedules.stages import Packing
 from tvmdnn.schedules.step import lanes_for
 from tvmdnn.schedules.tile import Tiling
@@ -57,8 +57,20 @@ class Schedule:
         return [*(own.extent for own in self.roles.rows), ceil_div(self.row_axis.extent, self.rows)]
 
     @cached_property
+    def column_axes(self) -> list[Variable]:
+        """The loops over panels, in the order of the result's memory. Along a blocked dim, they leap."""
+        target, along = self.problem.nest.targets[0], self.vector_axis
+        origin = dict.fromkeys(target.variables, ZERO)
+        block = Index.of(max(target.blocks(along), default=0))
+        leap = (target.offset.substitute(origin | {along: block}) - target.offset.substitute(origin)).constant
+        outer = [own for own in self.roles.columns if target.distance(own) >= leap]
+        return [*outer, along, *(own for own in self.roles.columns if own not in outer)]
+
+    @cached_property
     def column_extents(self) -> list[int]:
-        return [*(own.extent for own in self.roles.columns), ceil_div(self.vector_axis.extent, self.columns)]
+        return [
+            ceil_div(own.extent, self.columns if own is self.vector_axis else 1) for own in self.column_axes
+        ]
 
     @property
     def row_tiles(self) -> int:
@@ -90,6 +102,20 @@ class Schedule:
         """Elements that a packed panel holds for each term: the columns, in whole registers."""
         lanes = lanes_for(self.columns, self.problem.isa)
         return ceil_div(self.columns, lanes) * lanes
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether each load serves few operations, unlike in a matrix product."""
+        problem = self.problem
+        is_product = problem.is_multiply_add and len({own.variables for own in problem.operands}) > 1
+        return not is_product or problem.is_lanewise(self.vector_axis)
+
+    @property
+    def panel_bytes(self) -> int:
+        """What a column of tiles shares."""
+        problem = self.problem
+        shared = sum(self.vector_axis in own.variables for own in problem.operands[: problem.reads])
+        return problem.steps * self.panel_width * 4 * max(shared, 1)
 
     @property
     def sums(self) -> int:

@@ -130,7 +130,7 @@ class ContractionTemplate(Template):
             row_blocks=min(schedule.row_blocks, schedule.row_tiles),
             panels=min(schedule.panels, schedule.column_tiles) if slabs > 1 else 1,
             slabs=slabs,
-            splits=min(schedule.splits, slabs, schedule.tasks),
+            splits=1 if problem.in_order else min(schedule.splits, slabs, schedule.tasks),
             prefetch=schedule.prefetch if streams else "none",
         )
         tiles = schedule.panels * ceil_div(schedule.row_tiles, schedule.row_blocks)

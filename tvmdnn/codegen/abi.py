@@ -48,17 +48,19 @@ class Signature(IntEnum):
 
 
 class Parameter(IntEnum):
-    #: A DLTensor's `ndim` and `dtype`, as the one word that they share. 0 matches no array.
-    TYPE = 0
+    #: The `id` of an array's dtype. 0 matches no array.
+    DTYPE = 0
+    RANK = 1
     #: Bytes in one element, from the buffer's start to the first element, and from there to past the last.
-    ELEMENT = 1
-    OFFSET = 2
-    SPAN = 3
+    ELEMENT = 2
+    OFFSET = 3
+    SPAN = 4
+    WRITTEN = 5
     #: 1 if nothing else may overlap it, except the argument at `TWIN` if that starts at the same address.
-    EXCLUSIVE = 4
-    TWIN = 5
-    #: (size, stride) of each dim.
-    DIMS = 6
+    EXCLUSIVE = 6
+    TWIN = 7
+    #: (size, stride in bytes) of each dim.
+    DIMS = 8
     WORDS = 32
 
 

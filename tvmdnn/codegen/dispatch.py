@@ -4,22 +4,23 @@ from typing import Any
 
 from tvmdnn.codegen import llvm, pool
 from tvmdnn.codegen.abi import ALIGNMENT, MAX_ARGUMENTS, Frame, Parameter, Signature
-from tvmdnn.codegen.llvm import FFI_INT, FFI_TENSOR, Words
+from tvmdnn.codegen.llvm import FFI_INT, Words
 from tvmdnn.schedules.code import Value
 from tvmdnn.schedules.index import Variable
 from tvmdnn.schedules.isa import Isa
 
 LOW_HALF = 2**32 - 1
-#: The words of a tvm_ffi tensor: an object's header, then a DLTensor.
-DATA, DEVICE, TYPE, SHAPE, STRIDES, BYTE_OFFSET = range(3, 9)
-CPU = 1
+#: The words of an ndarray after its object header, which NumPy's C interface fixes. Reading them takes a
+#: tenth of the time of an exchange through DLPack.
+DATA, RANK, SHAPE, STRIDES, _, DTYPE, FLAGS = range(object.__basicsize__ // 8, object.__basicsize__ // 8 + 7)
+WRITEABLE = 0x400
 
 
 def object_code(isa: Isa) -> bytes:
     """The pool, and the functions that `runtime.native` calls."""
     stop, gap = Words(isa, 4), Words(isa, 4)
     stop.invoke(stop.address_of("pool_stop"), stop.load(stop.parameters[1], 1))
-    gap.give(gap.parameters[-1], (0 - _first_element(gap, gap.load(gap.parameters[1], 1))) & (ALIGNMENT - 1))
+    gap.give(gap.parameters[-1], (0 - gap.load(gap.load(gap.parameters[1], 1), DATA)) & (ALIGNMENT - 1))
     own = {
         "__tvm_ffi_run": _run(isa),
         "__tvm_ffi_stop": stop.finish(),
@@ -28,12 +29,8 @@ def object_code(isa: Isa) -> bytes:
     return llvm.machine_code(own | pool.functions(isa, "pool"), isa)
 
 
-def _first_element(words: Words, tensor: Value) -> Value:
-    return words.load(tensor, DATA) + words.load(tensor, BYTE_OFFSET)
-
-
 def _run(isa: Isa) -> Any:
-    """`run(signature, scratchpad, *arguments)`, each argument an array or its first element's address.
+    """`run(signature, scratchpad, *arguments)`, each argument its first element's address or `-id(ndarray)`.
 
     It gives 0 after running the kernel, or 1, having touched nothing, if an argument does not fit.
     """
@@ -56,21 +53,19 @@ def _run(isa: Isa) -> Any:
     for place in code.loop(arguments):
         wanted, offset = parameter(place), words.load(parameter(place), Parameter.OFFSET)
         kind, payload = words.load(args, place * 2 + 4) & LOW_HALF, words.load(args, place * 2 + 5)
+        refuse_unless(kind.equals(FFI_INT))
         words.store(frame, place + Frame.ARGUMENTS, payload - offset)
-        with code.when(~kind.equals(FFI_INT)):
-            refuse_unless(kind.equals(FFI_TENSOR))
-            first, strides, type_word = (
-                _first_element(words, payload),
-                words.load(payload, STRIDES),
-                words.load(payload, TYPE),
+        with code.when(payload < 0):
+            first, rank, shape, strides, dtype, flags = (
+                words.load(0 - payload, own) for own in (DATA, RANK, SHAPE, STRIDES, DTYPE, FLAGS)
             )
-            refuse_unless(
-                words.load(payload, DEVICE).equals(CPU) & type_word.equals(words.load(wanted, Parameter.TYPE))
-            )
-            refuse_unless((first & (words.load(wanted, Parameter.ELEMENT) - 1)).equals(0) & (strides > 0))
-            for dim in code.loop(Variable("rank", 0, LOW_HALF, (type_word & LOW_HALF).expr).index):
+            refuse_unless(dtype.equals(words.load(wanted, Parameter.DTYPE)))
+            refuse_unless((rank & LOW_HALF).equals(words.load(wanted, Parameter.RANK)))
+            refuse_unless((first & (words.load(wanted, Parameter.ELEMENT) - 1)).equals(0))
+            refuse_unless(((flags & WRITEABLE) > 0) | words.load(wanted, Parameter.WRITTEN).equals(0))
+            for dim in code.loop(Variable("rank", 0, LOW_HALF, (rank & LOW_HALF).expr).index):
                 size, stride = (words.load(wanted, dim * 2 + Parameter.DIMS + n) for n in (0, 1))
-                refuse_unless(words.load(words.load(payload, SHAPE), dim).equals(size))
+                refuse_unless(words.load(shape, dim).equals(size))
                 refuse_unless(words.load(strides, dim).equals(stride) | (size < 2))
             words.store(frame, place + Frame.ARGUMENTS, first - offset)
 

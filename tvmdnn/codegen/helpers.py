@@ -7,6 +7,10 @@ define i64 @fence() {
   fence syncscope("singlethread") seq_cst
   ret i64 0
 }
+define i64 @drain() {
+  fence seq_cst
+  ret i64 0
+}
 define i64 @address(ptr %p) {
   %a = ptrtoint ptr %p to i64
   ret i64 %a
@@ -67,6 +71,24 @@ define i64 @address_of.{name}() {{
 """
 
 
-def helpers(functions: Iterable[str]) -> str:
+#: A store past the caches needs alignment. Cut into aligned pieces, it would gain nothing.
+_STREAM = """
+define i64 @stream_{lanes}(ptr %p, <{lanes} x float> %v) {{
+  %a = ptrtoint ptr %p to i64
+  %offset = and i64 %a, {low_bits}
+  %is_aligned = icmp eq i64 %offset, 0
+  br i1 %is_aligned, label %aligned, label %plain
+aligned:
+  store volatile <{lanes} x float> %v, ptr %p, align {size}, !nontemporal !{{i32 1}}
+  ret i64 0
+plain:
+  store <{lanes} x float> %v, ptr %p, align 4
+  ret i64 0
+}}
+"""
+
+
+def helpers(functions: Iterable[str], lanes: int) -> str:
     """The helpers for a module, with an `address_of.<name>` for each of its functions."""
-    return _HELPERS + "".join(_ADDRESS_OF.format(name=name) for name in functions)
+    addresses = "".join(_ADDRESS_OF.format(name=name) for name in functions)
+    return _HELPERS + _STREAM.format(lanes=lanes, size=4 * lanes, low_bits=4 * lanes - 1) + addresses

@@ -74,8 +74,8 @@ class Words:
         return function(self.variables, self.code)
 
 
-#: tvm_ffi's type indices.
-FFI_INT, FFI_TENSOR = 1, 70
+#: tvm_ffi's index for the type.
+FFI_INT = 1
 
 
 def function(parameters: Sequence[Expr], code: Code) -> Any:
@@ -91,7 +91,7 @@ def module(functions: Mapping[str, Any]) -> Any:
 def build(functions: Mapping[str, Any], isa: Isa) -> Any:
     """TVM's module for the functions, which may call the helpers and take each other's addresses."""
     name, first = next(iter(functions.items()))
-    imported = tirx.AttrStmt(0, "pragma_import_llvm", ir.StringImm(helpers(functions)), first.body)
+    imported = tirx.AttrStmt(0, "pragma_import_llvm", ir.StringImm(helpers(functions, isa.lanes)), first.body)
     whole = module({**functions, name: first.with_body(imported)})
     with _LOCK:
         target = tvm.target.Target(

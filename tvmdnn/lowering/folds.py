@@ -49,14 +49,14 @@ def peak(term: Expr, axes: Sequence[Axis]) -> Expr:
     return fold([term], axes, lambda a, b: [tirx.Max(a[0], b[0])], [-math.inf])[0]
 
 
-def first_maximum(term: Expr, number: Expr, axes: Sequence[Axis]) -> list[Expr]:
-    """The first NaN or else the first maximum, and its number, which is -1 if no term is above -inf.
+def last_maximum(term: Expr, number: Expr, axes: Sequence[Axis]) -> list[Expr]:
+    """The last NaN or else the last maximum, and its number. Its stage must be `in_order`.
 
-    Its stage must be `in_order`.
+    Unlike for the first, only one comparison waits for the term before.
     """
 
     def join(a: Sequence[Expr], b: Sequence[Expr]) -> list[Expr]:
-        wins = tirx.And(tirx.Not(tirx.LE(b[0], a[0])), tirx.EQ(a[0], a[0]))
-        return [tirx.Select(wins, later, earlier) for earlier, later in zip(a, b, strict=True)]
+        loses = tirx.And(tirx.EQ(b[0], b[0]), tirx.Not(tirx.GE(b[0], a[0])))
+        return [tirx.Select(loses, earlier, later) for earlier, later in zip(a, b, strict=True)]
 
-    return fold([term, number], axes, join, [-math.inf, -1])
+    return fold([term, number], axes, join, [-math.inf, 0])

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from tvm import tirx
+
 from tvmdnn.descriptors import Lrn
 from tvmdnn.descriptors.tags import LETTERS
 from tvmdnn.lowering import pointwise
@@ -34,7 +36,8 @@ def lrn(desc: Lrn, operands: Operands) -> Sequence[Stage | Passes]:
 
     x = operands.element("src", box.index)
     base = pointwise.times(window_sum("src", lambda own: own * own), weight) + desc.k
-    factor = pointwise.power(base, -desc.beta)
+    root = tirx.sqrt(base)
+    factor = 1 / (root * tirx.sqrt(root)) if desc.beta == 0.75 else pointwise.power(base, -desc.beta)
     if desc.is_forward:
         return [operands.stage(box.axes, result(desc, operands, box.index, x * factor))]
     direct, shared = (operands.temporary(cells_of(src, ()), private=True) for _ in range(2))

@@ -4,6 +4,7 @@ A cell is what is left of src when the summed dims are gone. A group's cells are
 copy of the group's statistics, so that the passes over the data never divide a channel's number.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 from tvm import tirx
@@ -15,10 +16,14 @@ from tvmdnn.lowering.epilogue import result
 from tvmdnn.lowering.folds import totals
 from tvmdnn.lowering.layouts import cells_of
 from tvmdnn.lowering.operands import Operands, Store, real
-from tvmdnn.schedules.index import Expr, int64
+from tvmdnn.schedules.index import Expr, ceil_div, cut_box, int64
+from tvmdnn.schedules.isa import LINE
 from tvmdnn.schedules.stages import Passes, Stage
 
 type Place = Sequence[Expr]
+
+#: The rough mean is that of about one in this many values.
+SAMPLE = 8
 
 
 def normalization(desc: Normalization, operands: Operands) -> list[Stage | Passes]:
@@ -93,7 +98,10 @@ class Normalizer:
         return [self._given_statistics(), *early, passes, *late]
 
     def _measured_statistics(self) -> list[Stage]:
-        """The variance is taken about a first mean, and both are corrected by what that mean was off."""
+        """One pass sums about a rough mean, and then both statistics are corrected by what that was off.
+
+        The mean of a `k`th of the values is within `sqrt(k)` deviations of that of all, so little can cancel.
+        """
         operands = self.operands
 
         def terms(index: Place) -> list[Expr]:
@@ -103,8 +111,8 @@ class Normalizer:
         def finish(index: Place, sums: Sequence[Expr]) -> list[Store]:
             values = {"variance": sums[0] / self.count}
             if self.has_mean:
-                rough, error = operands.broadcast(self.centre, index), sums[1] / self.count
-                values["mean"] = tirx.Select(tirx.EQ(error, error), rough + error, rough)
+                error = sums[1] / self.count
+                values["mean"] = operands.broadcast(self.centre, index) + error
                 values["variance"] = tirx.Max(real(0), values["variance"] - error * error)
             saved = [
                 operands.store(name, self._statistic(index), own)
@@ -113,13 +121,22 @@ class Normalizer:
             ]
             return [*self._cell_stores(index, values), *saved]
 
-        first: list[Stage] = []
-        if self.has_mean:
-            first, _ = self._sum(
-                lambda index: [operands.element("src", index)],
-                lambda index, sums: [operands.store_cell(self.centre, index, sums[0] / self.count)],
-            )
-        return [*first, *self._sum(terms, finish)[0]]
+        return [*(self._rough_mean() if self.has_mean else ()), *self._sum(terms, finish)[0]]
+
+    def _rough_mean(self) -> list[Stage]:
+        operands, src = self.operands, self.operands.descs["src"]
+        summed, sample = sorted(self.summed, key=lambda dim: -src.strides[dim]), list(src.dims)
+        sides = cut_box([max(src.dims[dim], 1) for dim in summed], SAMPLE)
+        for dim, side in zip(summed, sides, strict=True):
+            unit = LINE // 4 if src.digits[dim][-1][1] == 1 else 1
+            sample[dim] = min(src.dims[dim], ceil_div(side, unit) * unit)
+        count = max(math.prod(sample[dim] for dim in summed) * self.members, 1)
+
+        def finish(index: Place, sums: Sequence[Expr]) -> list[Store]:
+            finite = tirx.Select(tirx.abs(sums[0]) < real(math.inf), sums[0] / count, real(0))
+            return [operands.store_cell(self.centre, index, finite)]
+
+        return self._sum(lambda index: [operands.element("src", index)], finish, dims=sample)[0]
 
     def _given_statistics(self) -> Stage:
         box, names = self._cell_box(), [name for name in ("mean", "variance") if name in self.operands]
@@ -137,12 +154,13 @@ class Normalizer:
         terms: Callable[[Place], list[Expr]],
         finish: Callable[[Place, Sequence[Expr]], list[Store]],
         weight: Callable[[Place], Expr] = lambda index: real(1),
+        dims: Sequence[int] = (),
     ) -> tuple[list[Stage], list[str]]:
         """Stages that hand `finish` the weighted sums over all that shares a cell's statistics.
 
-        Also returns the tensors that hold each cell's own sums.
+        Also returns the tensors that hold each cell's own sums. `dims` narrows them to a corner of src.
         """
-        operands, box = self.operands, self._box(self.summed)
+        operands, box = self.operands, self._box(self.summed, dims)
         sums = totals(terms(box.index), box.summed)
         partials = [self._temporary() for _ in sums]
         kept = [operands.store_cell(name, box.index, own) for name, own in zip(partials, sums, strict=True)]
@@ -219,8 +237,8 @@ class Normalizer:
             return index[:-1] or [int64(0)]
         return [index[0], index[1] // self.members] if self.groups else index[1:2]
 
-    def _box(self, summed: Sequence[int] = ()) -> Box:
-        box = Box.of(self.desc.src.dims, summed)
+    def _box(self, summed: Sequence[int] = (), dims: Sequence[int] = ()) -> Box:
+        box = Box.of(dims or self.desc.src.dims, summed)
         return box.grouped(1, self.groups)[0] if self.keeps_groups else box
 
     def _cell_box(self) -> Box:

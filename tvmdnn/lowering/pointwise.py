@@ -79,7 +79,7 @@ def _mish_slope(x: Expr) -> Expr:
 
 
 def _normal_cdf(x: Expr) -> Expr:
-    return 0.5 * _libm("erfcf", x * -(0.5**0.5))
+    return _libm("normcdff", x)
 
 
 def _gelu_gate(x: Expr, cubic: float = 1) -> Expr:

@@ -1,7 +1,6 @@
 """Pooling reduces each window. Its gradient sums over the windows that reach a place."""
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from tvmdnn.descriptors import Pooling
 from tvmdnn.lowering import windows
 from tvmdnn.lowering.axes import axes_of, variables
 from tvmdnn.lowering.epilogue import result
-from tvmdnn.lowering.folds import first_maximum, reduced, total
+from tvmdnn.lowering.folds import last_maximum, reduced, total
 from tvmdnn.lowering.operands import Operands, real
 from tvmdnn.lowering.staging import gains_from_channels_last, via_channels_last
 from tvmdnn.schedules.index import Expr, int64
@@ -47,19 +46,17 @@ def pooling(desc: Pooling, operands: Operands) -> Sequence[Stage | Passes]:
     if desc.algorithm != "max":
         value = total(term, summed) * tirx.Mul(*_weights(desc, operands, dims, narrow[2:]))
         return [operands.stage(axes, result(desc, operands, narrow, value))]
-    inside = [_taps_inside(dim, place) for dim, place in zip(dims, narrow[2:], strict=True)]
     if "workspace" in operands:
-        value, number = first_maximum(term, operands.number(desc.kernel, taps), summed)
-        first = sum(own[0] * math.prod(desc.kernel[dim + 1 :]) for dim, own in enumerate(inside))
-        saved.append(tirx.Max(number, operands.coordinate(first)))
+        taps = [dim.taps - 1 - own for dim, own in zip(dims, taps, strict=True)]
+        wide[2:] = map(windows.Dim.under, dims, narrow[2:], taps, strict=True)
+        value, *saved = last_maximum(
+            operands.element("src", wide), operands.number(desc.kernel, taps), summed
+        )
     else:
         value = reduced("max", term, summed)
     if desc.has_empty_windows:
-        is_empty = (
-            operands.coordinate(functools.reduce(tirx.Min, (stop - start for start, stop in inside))) < 1
-        )
-        value = tirx.Select(is_empty, real(LOWEST), value)
-        saved = [tirx.Select(is_empty, real(0), own) for own in saved]
+        counts = (stop - start for start, stop in map(_taps_inside, dims, narrow[2:], strict=True))
+        value = tirx.Select(operands.coordinate(functools.reduce(tirx.Min, counts)) < 1, real(LOWEST), value)
     stores = [
         result(desc, operands, narrow, value),
         *(operands.store("workspace", narrow, own) for own in saved),

@@ -12,8 +12,6 @@ from tvmdnn.descriptors import MemoryDesc, Primitive
 from tvmdnn.runtime import native
 from tvmdnn.runtime.arrays import address, aligned_bytes, array_type, is_plain
 
-#: DLPack's type codes, by NumPy's kind.
-_TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 #: (size, address, buffer) of the scratchpads that no call is using. All kernels share them.
 _spare_scratchpads: list[tuple[int, int, Any]] = []
 
@@ -36,9 +34,9 @@ class Entry:
                 for own, output in desc.in_place
                 if output == name and own in layouts and same_layout(layouts[own], layouts[name])
             ]
-            parameters[names.index(name), Parameter.EXCLUSIVE] = 1
+            parameters[names.index(name), [Parameter.WRITTEN, Parameter.EXCLUSIVE]] = 1
             parameters[names.index(name), Parameter.TWIN] = names.index(twins[0]) if twins else -1
-        #: Each takes, for every argument, an array or its first element's address. It gives 0 if it ran.
+        #: Each takes every argument as its first element's address or `-id(ndarray)`. It gives 0 if it ran.
         self.run = self._caller(address(self._checked))
         self.run_overlapping = self._caller(address(self._trusting))
 
@@ -64,13 +62,15 @@ def _run_with_scratchpad(run: Any, signature: int, nbytes: int, *arguments: Any)
 
 def _describe(words: Any, desc: MemoryDesc) -> None:
     dtype = array_type(desc)
-    if is_plain(desc):
-        words[Parameter.TYPE] = desc.rank | _TYPE_CODES[dtype.kind] << 32 | 8 * dtype.itemsize << 40 | 1 << 48
+    words[Parameter.DTYPE] = id(dtype) if is_plain(desc) else 0  # NumPy keeps one object for each type.
+    words[Parameter.RANK] = desc.rank
     words[Parameter.ELEMENT] = dtype.itemsize
     words[Parameter.OFFSET] = desc.offset * dtype.itemsize
     words[Parameter.SPAN] = desc.nbytes - desc.offset * dtype.itemsize
     words[Parameter.DIMS : Parameter.DIMS + 2 * desc.rank] = [
-        n for dim in zip(desc.dims, desc.strides, strict=True) for n in dim
+        n
+        for size, stride in zip(desc.dims, desc.strides, strict=True)
+        for n in (size, stride * dtype.itemsize)
     ]
 
 

@@ -127,16 +127,18 @@ class Kernel:
 
     def __call__(self, **arrays: Any) -> Any:
         arguments, places, from_torch = self._preset.copy(), self._places, False
+        views = []  # The entry is given only their ids, which do not keep them alive.
         for name, value in arrays.items():
             if name not in places:
                 self._check_names(arrays, places, "take")
             if type(value) is np.ndarray:
-                arguments[places[name]] = value
+                arguments[places[name]] = -id(value)
             elif type(value) is Memory:
                 if same_layout(value.desc, self._layouts[name]):
                     arguments[places[name]] = value.address
             else:
-                arguments[places[name]] = as_numpy(name, value)
+                views.append(as_numpy(name, value))
+                arguments[places[name]] = -id(views[-1])
                 from_torch = from_torch or is_torch(value)
         if self._owner:
             self._check_workspace(arrays)
@@ -151,14 +153,10 @@ class Kernel:
                 if type(result) is Memory:
                     arguments[place] = result.address
                 else:
-                    arguments[place] = result
+                    arguments[place] = -id(result)
                     result = sys.modules["torch"].from_numpy(result) if from_torch else result
             results.append(result)
-        try:
-            refused = self._entry.run(*arguments)
-        except BufferError, TypeError, ValueError:  # DLPack cannot carry one of the arrays as it is.
-            refused = True
-        if refused:
+        if self._entry.run(*arguments):
             self._run_converting(arrays)
         if not self._results:
             return results[0]
@@ -238,7 +236,7 @@ def _allocator(name: str, desc: MemoryDesc, must_be_passed: bool) -> Any:
 
     def allocate() -> Any:
         raw = np.empty(nbytes + ALIGNMENT, np.uint8)
-        return np.ndarray(desc.dims, dtype, raw, gap(raw), strides)
+        return np.ndarray(desc.dims, dtype, raw, gap(id(raw)), strides)
 
     if must_be_passed or nbytes > layouts.MACHINE_BYTES:
         return refuse
