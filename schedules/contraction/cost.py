@@ -102,8 +102,8 @@ def _summing(schedule: Schedule, height: int, columns: int) -> float:
 
 
 def _streams(schedule: Schedule, height: int, columns: int) -> int:
-    """How many separate runs of the largest operand a tile reads."""
-    largest = max(schedule.problem.operands, key=_size)
+    """How many separate runs of the largest tensor a tile touches."""
+    largest = max(*schedule.problem.operands, schedule.problem.nest.targets[0], key=_size)
     run = min(columns, *largest.blocks(schedule.vector_axis), schedule.vector_axis.extent)
     return ceil_div(columns, run) * (1 if largest.distance(schedule.row_axis) <= 2 * run else height)
 

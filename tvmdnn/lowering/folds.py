@@ -49,14 +49,15 @@ def peak(term: Expr, axes: Sequence[Axis]) -> Expr:
     return fold([term], axes, lambda a, b: [tirx.Max(a[0], b[0])], [-math.inf])[0]
 
 
-def last_maximum(term: Expr, number: Expr, axes: Sequence[Axis]) -> list[Expr]:
-    """The last NaN or else the last maximum, and its number. Its stage must be `in_order`.
+def last_maximum(term: Expr, number: Expr, axes: Sequence[Axis]) -> tuple[Expr, Expr]:
+    """The maximum, and the number of the last term that has it, NaNs aside. Its stage must be `in_order`.
 
-    Unlike for the first, only one comparison waits for the term before.
+    A sum of squares is NaN only if a term is, and it keeps the scarce comparing units free.
     """
 
     def join(a: Sequence[Expr], b: Sequence[Expr]) -> list[Expr]:
-        loses = tirx.And(tirx.EQ(b[0], b[0]), tirx.Not(tirx.GE(b[0], a[0])))
-        return [tirx.Select(loses, earlier, later) for earlier, later in zip(a, b, strict=True)]
+        wins = tirx.GE(b[0], a[0])
+        return [tirx.Select(wins, b[0], a[0]), tirx.Select(wins, b[1], a[1]), a[2] + b[2]]
 
-    return fold([term, number], axes, join, [-math.inf, 0])
+    largest, place, squares = fold([term, number, term * term], axes, join, [-math.inf, 0, 1])
+    return tirx.Select(tirx.EQ(squares, squares), largest, squares), place
