@@ -133,3 +133,13 @@ def test_activations_and_results_do_not_depend_on_the_run():
 def test_what_has_no_kernel_says_why(line, cause):
     with pytest.raises(dnn.Unsupported, match=cause):
         dnn.compile(dnn.parse(line))
+
+
+@pytest.mark.parametrize("isa", RUNNABLE, ids=lambda isa: isa.name)
+@pytest.mark.parametrize("flush_with_end", [False, True], ids=["aligned", "misaligned"])
+def test_streamed_results(isa, flush_with_end):
+    desc = dnn.parse("--eltwise --alg=abs 1600003")
+    plan = Plan(desc, isa, 2)
+    kernel = Kernel(desc, Target(isa, 2), plan.build(plan.settle(None) | {"stream": 1}))
+    assert kernel.knobs["stream"]
+    assert_right(kernel, flush_with_end)

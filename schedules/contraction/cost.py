@@ -105,7 +105,9 @@ def _streams(schedule: Schedule, height: int, columns: int) -> int:
     """How many separate runs of the largest tensor a tile touches."""
     largest = max(*schedule.problem.operands, schedule.problem.nest.targets[0], key=_size)
     run = min(columns, *largest.blocks(schedule.vector_axis), schedule.vector_axis.extent)
-    return ceil_div(columns, run) * (1 if largest.distance(schedule.row_axis) <= 2 * run else height)
+    gap = largest.distance(schedule.row_axis)
+    # Rows whole pages apart also compete for one set of the cache.
+    return ceil_div(columns, run) * (1 if gap <= 2 * run else height * (1 + 2 * (gap * 4 % PAGE == 0)))
 
 
 def _size(operand: Access) -> int:
