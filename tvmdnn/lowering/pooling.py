@@ -42,7 +42,7 @@ def pooling(desc: Pooling, operands: Operands) -> Sequence[Stage | Passes]:
             value = total(operands.within(desc.kernel, taps, term * varying), summed) * fixed
         return [operands.stage(axes, result(desc, operands, wide, value if desc.dst.size else real(0)))]
 
-    term, saved = operands.element("src", wide), []
+    term = operands.element("src", wide)
     if desc.algorithm != "max":
         value = total(term, summed) * tirx.Mul(*_weights(desc, operands, dims, narrow[2:]))
         return [operands.stage(axes, result(desc, operands, narrow, value))]
@@ -53,7 +53,7 @@ def pooling(desc: Pooling, operands: Operands) -> Sequence[Stage | Passes]:
             operands.element("src", wide), operands.number(desc.kernel, taps), summed
         )
     else:
-        value = reduced("max", term, summed)
+        value, saved = reduced("max", term, summed), []
     if desc.has_empty_windows:
         counts = (stop - start for start, stop in map(_taps_inside, dims, narrow[2:], strict=True))
         value = tirx.Select(operands.coordinate(functools.reduce(tirx.Min, counts)) < 1, real(LOWEST), value)
