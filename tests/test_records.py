@@ -21,7 +21,7 @@ VERSION_1 = (
     '{"format": 1, "key": "592182415b13adce0e0f68e545dfcc218fbc338b7752f1cdfb74b12082b45003", '
     '"problem": "--eltwise --dir=FWD_D --dt=f32 --alg=relu 1000", "cpu": "Some CPU (6-85)", '
     '"isa": "x86-64-v3", "threads": 2, "template": "map-1", '
-    '"knobs": {"tasks": 1, "vectors": 8, "follow": "dst"}, "seconds": 1.1e-06, "default_seconds": 1.2e-06, '
+    '"knobs": {"tasks": 1, "vectors": 8, "follow": "dst", "stream": 0}, "seconds": 1.1e-06, "default_seconds": 1.2e-06, '
     '"descriptor": '
     '{"algorithm":"relu","alpha":0.0,"beta":0.0,"direction":"forward_training","dst":{"dims":[1'
     '000],"dtype":"f32","padded_dims":[1000],"strides":[],"tag":"any","type":"MemoryDesc"},"src'
@@ -32,7 +32,7 @@ VERSION_1 = (
 
 
 def knobs(vectors, tasks=1):
-    return {"tasks": tasks, "vectors": vectors, "follow": "dst"}
+    return {"tasks": tasks, "vectors": vectors, "follow": "dst", "stream": 0}
 
 
 def store(own, confirmed=True, threads=2, seconds=1e-4, template=versions.MAP):
