@@ -6,6 +6,7 @@ import math
 from tvmdnn.schedules.access import Access
 from tvmdnn.schedules.contraction.schedule import Schedule
 from tvmdnn.schedules.index import Variable, ceil_div, cut_box
+from tvmdnn.schedules.isa import LINE
 from tvmdnn.schedules.stages import COORDINATES
 from tvmdnn.schedules.step import MAX_SHUFFLED_STRIDE
 from tvmdnn.schedules.template import LAUNCH_CYCLES
@@ -30,12 +31,18 @@ EXPOSED = 4
 STREAM_CYCLES = 0.5
 #: More rows than this, a page apart, evict each other from the first-level cache.
 CACHE_WAYS = 8
+#: Cycles, for each term, when the broadcast operand's next line is neither near nor prefetched.
+LEAP_CYCLES = 2
+#: The lines of a shorter sum are still near when the next tile wants the rest of them.
+LONG_SUM = 512
 
 
 def cycles(schedule: Schedule) -> float:
     work = tile_cycles(schedule) + _far_bytes(schedule) * FAR_BYTE_CYCLES
     tiles = schedule.batches * schedule.row_tiles * schedule.column_tiles
     work += tiles * (schedule.slabs - 1) * (TILE_CYCLES + 2 * schedule.sums)
+    if leaping_bytes(schedule) > schedule.slabs * schedule.problem.isa.l2 // 2:
+        work += tiles * schedule.problem.steps * LEAP_CYCLES
     if schedule.splits > 1:
         work += joining_cycles(schedule) + LAUNCH_CYCLES
     return work * _longest_share(schedule) + LAUNCH_CYCLES * (schedule.tasks > 1)
@@ -68,6 +75,16 @@ def is_scattered(schedule: Schedule) -> bool:
         return False
     distance = problem.operands[schedule.streamed].distance(problem.depth[-1])
     return distance > 2 * schedule.columns and problem.steps * min(distance * 4, PAGE) > NEAR_PAGES * PAGE
+
+
+def leaping_bytes(schedule: Schedule) -> int:
+    """The stretch of cache that a broadcast operand claims if each term is in a line of its own."""
+    problem = schedule.problem
+    if schedule.is_streaming or schedule.feed == "dot" or problem.open[1 - schedule.streamed]:
+        return 0
+    broadcast = problem.operands[1 - schedule.streamed]
+    gap = 4 * min((broadcast.distance(own) for own in problem.depth if own in broadcast.variables), default=0)
+    return problem.steps * min(gap, PAGE) * (gap >= LINE and problem.steps > LONG_SUM)
 
 
 def _summing(schedule: Schedule, height: int, columns: int) -> float:
@@ -183,6 +200,8 @@ def _longest_share(schedule: Schedule) -> float:
     if schedule.splits > 1 and schedule.batches * schedule.splits % tasks == 0:
         extents = [own.extent for own in schedule.problem.depth]
         sides = cut_box(extents, schedule.slabs)
+        if extents[0] % (sides[0] * schedule.splits) == 0:
+            return 1 / tasks
         slabs = ceil_div(math.prod(map(ceil_div, extents, sides, strict=True)), schedule.splits)
         return min(1, slabs * math.prod(sides) / schedule.problem.steps) * schedule.splits / tasks
     if schedule.batches % tasks == 0:

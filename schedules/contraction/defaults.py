@@ -1,5 +1,6 @@
 """The schedules among which the untuned one is picked, argued from registers, lanes and the cache."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import attrs
@@ -12,6 +13,8 @@ from tvmdnn.schedules.index import ceil_div
 SHORT_AXIS = 7
 #: The share of the second-level cache that a panel may fill before it is cut into slabs.
 PANEL_SHARE = 0.6
+#: The same for a broadcast operand whose terms lie lines apart.
+LEAPING_SHARE = 0.3
 #: Rows of a matrix that the hardware prefetches side by side.
 STREAMS = 16
 MAX_PANELS = 128
@@ -36,9 +39,11 @@ def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[i
     slabs = ceil_div(panel, int(isa.l2 * PANEL_SHARE)) if is_reread else 1
     if tile.feed == "direct" and tile.is_streaming and (is_reread or tile.column_tiling.count > 1):
         slabs = ceil_div(panel * tile.column_tiling.count, isa.l2 // 4)
+    thin = ceil_div(cost.leaping_bytes(tile), int(isa.l2 * LEAPING_SHARE))
     # Where a few rows use each weight, the wait for it is not hidden behind arithmetic.
     streams = tile.row_axis.extent * tile.row_tiles <= 4 and panel * tile.column_tiles > isa.l2
     tile = attrs.evolve(tile, slabs=slabs, unroll=_unroll(tile), prefetch="ahead" if streams else "none")
+    every_panel = min(tile.column_tiles, MAX_PANELS)
     for tasks in task_counts:
         tile = attrs.evolve(tile, tasks=tasks)
         if tile.feed == "direct" and tile.row_tiles == 1 and cost.is_scattered(tile):
@@ -53,9 +58,11 @@ def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[i
             )
         if tile.slabs > 1:  # Thinner slabs leave room in the cache for all the rows.
             yield attrs.evolve(tile, slabs=3 * tile.slabs, panels=panels)
-        if tasks > 1:
-            slabs = ceil_div(tile.slabs, tasks) * tasks
-            yield attrs.evolve(tile, slabs=slabs, splits=tasks, panels=min(tile.column_tiles, MAX_PANELS))
+        if thin > tile.slabs:
+            for blocks, count in itertools.product({1, tasks}, {panels, every_panel, *range(2, 9, 2)}):
+                yield attrs.evolve(tile, slabs=thin, row_blocks=blocks, panels=count)
+        for slabs in sorted({tile.slabs, max(thin, tile.slabs)}) if tasks > 1 else ():
+            yield attrs.evolve(tile, slabs=ceil_div(slabs, tasks) * tasks, splits=tasks, panels=every_panel)
 
 
 def _unroll(tile: Schedule) -> int:
