@@ -99,6 +99,8 @@ def _summing(schedule: Schedule, height: int, columns: int) -> float:
         loads += count * (1 if in_order else _moves(own, along, min(columns, isa.lanes)))
         if dot or along in own.variables:
             vectors += count * (SCATTERED if not in_order and is_scattered(schedule) else 1)
+            if schedule.is_streaming and not in_order and own.distance(rows) * 4 > LINE > columns * 4:
+                vectors += count  # The cache brings the rest of each line too.
         if not in_order and problem.steps > NEAR_PAGES:
             # Lines a good part of a page apart share few sets of any cache, and no prefetcher follows them.
             gap = own.distance(problem.depth[-1]) * 4 / PAGE
@@ -191,6 +193,12 @@ def _swept_bytes(schedule: Schedule, room: int) -> float:
     if is_long and not problem.operands[schedule.streamed].blocks(along):
         # The hardware prefetches what lies beside a long strip, and that is lost before its turn comes.
         passes *= min(2, ceil_div(along.extent, schedule.columns * schedule.panels))
+    elif (
+        schedule.column_tiling.count > 1 and schedule.roles.rows and not problem.nest.targets[0].blocks(along)
+    ):
+        # The same befalls a block of rows that the cache cannot keep for the next panel.
+        block = 4 * max(map(_size, problem.operands)) / (schedule.batches * schedule.row_blocks)
+        passes *= 2 if block > room // 4 else 1
     return 4 * sum(map(_size, problem.operands)) * passes
 
 
