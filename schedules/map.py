@@ -18,8 +18,10 @@ from tvmdnn.schedules.versions import Knobs
 #: Squares that one tile transposes. Each fills half the registers or more.
 MAX_TRANSPOSED = 2
 #: A result of this size may be stored past the caches, which saves reading it first. Its reader would find
-#: little of it there anyway. The default does so from four times the size.
+#: little of it there anyway.
 STREAM_BYTES = 6 << 20
+#: The default does so when the result and its sources together overflow a last-level cache of this size.
+FAR_CACHE_BYTES = 32 << 20
 
 
 class MapTemplate(Template):
@@ -46,11 +48,14 @@ class MapTemplate(Template):
         """A transpose runs its inner loop along the shorter side, which keeps fewer lines open at once."""
         rows, columns = _tile_axes(self.parts[0])
         follows_source = rows is not NO_AXIS and rows.extent < columns.extent
+        # A wide tile overlaps a long formula's latencies, but asks memory for its lines in bursts.
+        is_wide = self.nest.formula.cost > LONG_FORMULA and self._bytes < STREAM_BYTES
+        tensors = sum(own.variables >= self.nest.targets[0].variables for own in self.nest.accesses)
         knobs: Knobs = {
-            "vectors": 8 if self.nest.formula.cost > LONG_FORMULA else 4,
+            "vectors": 8 if is_wide else 4,
             "follow": "src" if follows_source else "dst",
         }
-        knobs["stream"] = int(self._may_stream and self._bytes >= STREAM_BYTES * 4)
+        knobs["stream"] = int(self._may_stream and self._bytes * tensors >= FAR_CACHE_BYTES)
         if self._transposes:
             knobs["vectors"] = 2 if follows_source else 1
         return min((knobs | {"tasks": tasks} for tasks in task_counts(self.threads)), key=self.cycles)

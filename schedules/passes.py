@@ -15,6 +15,7 @@ from tvmdnn.schedules.access import packed_digits
 from tvmdnn.schedules.formula import Reader
 from tvmdnn.schedules.index import Index, ceil_div
 from tvmdnn.schedules.isa import Isa
+from tvmdnn.schedules.map import STREAM_BYTES
 from tvmdnn.schedules.nest import Nest
 from tvmdnn.schedules.stages import Packing, Passes, Stage, View
 from tvmdnn.schedules.step import Step
@@ -64,12 +65,18 @@ class PassesTemplate(Template):
 
     @property
     def space(self) -> Mapping[str, tuple[int | str, ...]]:
-        """`rows` is how many a task takes at a time. With 0, the passes run one after another."""
+        """`rows` is how many a task takes at a time. With 0, the passes run one after another.
+
+        They may then `stream` a large result that by default they would not.
+        """
         counts = [1 << n for n in range(MAX_ROWS.bit_length())]
-        return {"tasks": task_counts(self.threads), "rows": (*[0] * (not self._private), *counts)}
+        rows = (*[0] * (not self._private), *counts)
+        return {"tasks": task_counts(self.threads), "rows": rows, "stream": (0, 1)}
 
     def settle(self, knobs: Knobs) -> Knobs | None:
-        return knobs | {"rows": min(int(knobs["rows"]), 1 << (self.rows - 1).bit_length())}
+        rows = min(int(knobs["rows"]), 1 << (self.rows - 1).bit_length())
+        may_stream = not rows and self.rows * self.row_elements * 4 >= STREAM_BYTES
+        return knobs | {"rows": rows, "stream": int(knobs["stream"]) * may_stream}
 
     def default(self) -> Knobs:
         least = ABREAST * self.isa.lanes if self._side_by_side else 1
@@ -77,7 +84,7 @@ class PassesTemplate(Template):
             1 << max(least, NEAR_ELEMENTS // (self.row_elements * self._tensors)).bit_length() - 1, MAX_ROWS
         )
         choices = (
-            self.settle({"tasks": tasks, "rows": own})
+            self.settle({"tasks": tasks, "rows": own, "stream": 0})
             for own in (rows, *[0] * (not self._private))
             for tasks in task_counts(self.threads)
         )
@@ -100,7 +107,8 @@ class PassesTemplate(Template):
     def steps(self, knobs: Knobs) -> Sequence[Emitter]:
         tasks, rows = int(knobs["tasks"]), int(knobs["rows"])
         if not rows:
-            return [step for stage in self.passes.stages for step in self._default_steps(stage, tasks)]
+            stages, stream = self.passes.stages, bool(knobs["stream"])
+            return [step for stage in stages for step in self._default_steps(stage, tasks, stream)]
         return [(tasks, lambda step: self._emit(step, self._sides(rows)))]
 
     def _emit(self, step: Step, sides: Sequence[int]) -> None:
@@ -131,9 +139,10 @@ class PassesTemplate(Template):
         templates = [self._choose(stage, self.isa, 1) for stage in self.passes.stages]
         return sum(own.cycles(own.default()) for own in templates)
 
-    def _default_steps(self, stage: Stage, threads: int) -> Sequence[Emitter]:
+    def _default_steps(self, stage: Stage, threads: int, stream: bool = False) -> Sequence[Emitter]:
         template = self._choose(stage, self.isa, threads)
-        return template.steps(template.default())
+        knobs = template.default()
+        return template.steps((stream and template.accept(knobs | {"stream": 1})) or knobs)
 
     def _sides(self, rows: int) -> list[int]:
         """A box of about that many rows: inner axes whole, and whole blocks of the one that is cut."""

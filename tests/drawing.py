@@ -351,5 +351,6 @@ def assert_right(kernel, flush_with_end=True, seed=0):
 def check_drawn(rng, desc):
     target = Target(rng.choice(RUNNABLE), rng.choice([1, 2, 3]))
     plan = Plan(desc, target.isa, target.threads)
+    assert plan.settle(plan.settle(None)) == plan.settle(None)
     knobs = draw_knobs(rng, plan) if rng.random() < 0.75 else None
     assert_right(Kernel(desc, target, plan.build(knobs)), flush_with_end=rng.random() < 0.7)

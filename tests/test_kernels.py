@@ -137,9 +137,20 @@ def test_what_has_no_kernel_says_why(line, cause):
 
 @pytest.mark.parametrize("isa", RUNNABLE, ids=lambda isa: isa.name)
 @pytest.mark.parametrize("flush_with_end", [False, True], ids=["aligned", "misaligned"])
-def test_streamed_results(isa, flush_with_end):
-    desc = dnn.parse("--eltwise --alg=abs 1600003")
+@pytest.mark.parametrize(
+    ("line", "knobs"),
+    [("--eltwise --alg=abs 1600003", {}), ("--softmax --alg=LOGSOFTMAX 2x800016", {"rows": 0})],
+)
+def test_streamed_results(isa, flush_with_end, line, knobs):
+    desc = dnn.parse(line)
     plan = Plan(desc, isa, 2)
-    kernel = Kernel(desc, Target(isa, 2), plan.build(plan.settle(None) | {"stream": 1}))
+    kernel = Kernel(desc, Target(isa, 2), plan.build(plan.settle(None) | knobs | {"stream": 1}))
     assert kernel.knobs["stream"]
     assert_right(kernel, flush_with_end)
+
+
+@pytest.mark.parametrize("isa", RUNNABLE, ids=lambda isa: isa.name)
+@pytest.mark.parametrize("line", ["--matmul --wtag=ba 1x4096:4096x4096", "--matmul --stag=ba 3100x64:64x1"])
+def test_the_tallest_default_tile_is_accepted_from_a_record(isa, line):
+    plan = Plan(dnn.parse(line), isa, 2)
+    assert plan.settle(plan.settle(None)) == plan.settle(None)

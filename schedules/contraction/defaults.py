@@ -26,9 +26,11 @@ def heights(shape: Schedule) -> set[int]:
     # With no operand to broadcast, neighbouring taps share their loads, which stay in registers meanwhile.
     if shape.problem.is_lanewise(shape.vector_axis):
         registers = registers * 9 // 16
-    tallest = max(1, registers // attrs.evolve(shape, rows=1).sums)
+    tallest = max(1, min(registers - 2, registers // attrs.evolve(shape, rows=1).sums))
     while tallest > 1 and attrs.evolve(shape, rows=tallest).registers > registers:
         tallest -= 1
+    if shape.feed == "dot":  # Every row is then a stream of whole vectors.
+        tallest = min(tallest, cost.CACHE_WAYS)
     return {min(rows, tallest, shape.row_axis.extent) for rows in (tallest, cost.CACHE_WAYS)}
 
 
@@ -42,6 +44,8 @@ def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[i
     thin = ceil_div(cost.leaping_bytes(tile), int(isa.l2 * LEAPING_SHARE))
     # Where a few rows use each weight, the wait for it is not hidden behind arithmetic.
     streams = tile.row_axis.extent * tile.row_tiles <= 4 and panel * tile.column_tiles > isa.l2
+    # A plain sum along a row runs far enough ahead by itself.
+    streams &= tile.feed != "dot" or not tile.problem.reducer.is_sum
     tile = attrs.evolve(tile, slabs=slabs, unroll=_unroll(tile), prefetch="ahead" if streams else "none")
     every_panel = min(tile.column_tiles, MAX_PANELS)
     for tasks in task_counts:

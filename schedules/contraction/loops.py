@@ -120,24 +120,19 @@ class Loops:
 
     def _prefetcher(self, tile: Tile, place: Index) -> Callable[[Values], None]:
         schedule, columns = self.schedule, tile.columns
-        lines = ceil_div(columns.size, FLOATS_IN_LINE)
         source = self.source.substitute({**tile.position, tile.rows.axis: tile.rows.start})
+        # The first column in each line that a term reads.
+        apart = 1 if schedule.feed == "dot" else FLOATS_IN_LINE
+        starts = [columns.start + n for n in range(0, columns.size, apart) if schedule.prefetch != "none"]
+        distance, level = PREFETCH_DISTANCE, 1
         if schedule.prefetch == "panel":
-            # The block's tiles take turns: each fetches one line of the next panel for each term.
-            starts, distance, level = (
-                [columns.start + schedule.columns + place % lines * FLOATS_IN_LINE],
-                0,
-                2,
-            )
-        else:
-            count = lines if schedule.prefetch == "ahead" else 0
-            starts, distance, level = (
-                [columns.start + n * FLOATS_IN_LINE for n in range(count)],
-                PREFETCH_DISTANCE,
-                1,
-            )
-            if self.slabs.unrolled:
-                distance = PREFETCH_DISTANCE // schedule.panel_width * source.distance(self.slabs.unrolled)
+            if schedule.feed != "dot":  # The block's tiles take turns, each with one line.
+                starts = [columns.start + place % len(starts) * apart]
+            starts, distance, level = [own + schedule.columns for own in starts], 0, 2
+        elif schedule.feed == "dot":
+            distance //= min(columns.size, 4)
+        elif self.slabs.unrolled:
+            distance = distance // schedule.panel_width * source.distance(self.slabs.unrolled)
 
         def prefetch(values: Values) -> None:
             for start in starts:

@@ -120,8 +120,8 @@ class ContractionTemplate(Template):
             return None
         problem = self.problem
         streamed = problem.operands[schedule.streamed]
-        streams = schedule.feed != "dot" and (
-            problem.open[schedule.streamed] or streamed.is_contiguous(schedule.vector_axis)
+        streams = problem.open[schedule.streamed] or streamed.is_contiguous(
+            problem.depth[-1] if schedule.feed == "dot" else schedule.vector_axis
         )
         slabs = min(schedule.slabs, ceil_div(problem.steps, MIN_SLAB), _COUNTS[-1])
         schedule = attrs.evolve(
