@@ -50,7 +50,8 @@ class MapTemplate(Template):
         follows_source = rows is not NO_AXIS and rows.extent < columns.extent
         # A wide tile overlaps a long formula's latencies, but asks memory for its lines in bursts.
         is_wide = self.nest.formula.cost > LONG_FORMULA and self._bytes < STREAM_BYTES
-        tensors = sum(own.variables >= self.nest.targets[0].variables for own in self.nest.accesses)
+        whole = self.nest.targets[0].variables
+        tensors = len({own.buffer for own in self.nest.accesses if own.variables >= whole})
         knobs: Knobs = {
             "vectors": 8 if is_wide else 4,
             "follow": "src" if follows_source else "dst",
