@@ -189,6 +189,8 @@ class Reducer:
         places = {own: place for place, own in enumerate([*combiner.lhs, *combiner.rhs])}
         self._places = [places[leaf] for leaf in self.formula.leaves]
         self.is_sum = [kind for kind, _, _ in self.formula.steps] == ["leaf", "leaf", tirx.Add]
+        #: One sum or several. Their errors depend on how the terms are grouped.
+        self.only_adds = {kind for kind, _, _ in self.formula.steps} == {"leaf", tirx.Add}
 
     def join(self, earlier: Sequence[Value], later: Sequence[Value]) -> list[Value]:
         both = [*earlier, *later]

@@ -36,6 +36,10 @@ def test_another_problems_workspace_is_refused(other):
         backward(POOL)(diff_dst=f32([[[10, 20]]]), workspace=workspace)
     with pytest.raises(dnn.InvalidArgument, match="workspace was written for another problem"):
         backward(POOL).bind(workspace=workspace)
+    with pytest.raises(dnn.InvalidArgument, match="workspace was written for another problem"):
+        backward(POOL).bind(workspace=dnn.Memory(workspace.desc, workspace))
+    with pytest.raises(dnn.InvalidArgument, match="workspace was never written"):
+        backward(POOL).bind(workspace=dnn.Memory(workspace.desc))
     with pytest.raises(dnn.InvalidArgument, match=r"must be a tvmdnn\.Memory"):
         backward(POOL)(diff_dst=f32([[[10, 20]]]), workspace=np.asarray(workspace))
 
@@ -165,3 +169,30 @@ def test_softmax_at_the_ends_of_the_range():
     src = f32([[3e38, -3e38, 3e38], [-np.inf, 0, -np.inf], [-np.inf] * 3])
     result = dnn.compile(dnn.Softmax(dnn.MemoryDesc((3, 3)), algorithm="inf_as_zero"))(src=src)
     assert result.tolist() == [[0.5, 0, 0.5], [0, 1, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("tag", ["abx", "axb", "aBx16b"])
+def test_the_statistics_of_many_rectified_values_do_not_drift(tag, threads):
+    src = np.maximum(np.random.default_rng(0).standard_normal((32, 16, 112, 112), np.float32), 0)
+    desc = dnn.BatchNormalization(dnn.MemoryDesc(src.shape, "f32", tag), direction="forward_training")
+    _, mean, variance = dnn.compile(desc, threads=threads)(src=src)
+    assert mean == pytest.approx(src.mean((0, 2, 3), np.float64), rel=2e-5)
+    assert variance == pytest.approx(src.var((0, 2, 3), np.float64), rel=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("line", "terms"),
+    [
+        ("--reduction --alg=sum 1048576x16:1x16", 2**20),
+        ("--reduction --alg=sum 16777216:1", 2**24),
+        ("--matmul 2x1048576:1048576x3", 2**20),
+        ("--conv --dir=BWD_W mb16ic2ih256oc3kh1", 2**20),
+    ],
+)
+def test_a_long_sum_of_equal_terms_does_not_drift(line, terms):
+    kernel = dnn.compile(dnn.parse(line), threads=1)
+    first, *others = kernel.inputs.items()
+    inputs = {name: np.ones(own.dims, np.float32) for name, own in others}
+    result = kernel(**inputs, **{first[0]: np.full(first[1].dims, 0.1, np.float32)})
+    assert np.asarray(result) == pytest.approx(0.1 * terms, rel=1e-4)

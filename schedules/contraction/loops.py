@@ -54,9 +54,7 @@ class Loops:
                         item, position, columns, saved + split * self.split_floats
                     ):
                         sums = Accumulator(schedule, tile, self.slabs)
-                        for _ in step.inside([(turn - 1, self.slabs.count)]):
-                            sums.restore(own)
-                        self._sum(sums, operands, slab, place, own)
+                        self._sum(sums, operands, slab, turn, place, own)
 
     def emit_joining(self) -> None:
         """Join what the splits left, in their order, and finish."""
@@ -104,14 +102,26 @@ class Loops:
                 yield Tile(self.step, here, rows, columns), place, own
 
     def _sum(
-        self, sums: Accumulator, operands: Sequence[Access], slab: Index, place: Index, saved: Index
+        self,
+        sums: Accumulator,
+        operands: Sequence[Access],
+        slab: Index,
+        turn: Index,
+        place: Index,
+        saved: Index,
     ) -> None:
         """Add one slab to a tile. The last finishes it, unless the splits have yet to be joined."""
         step, tile = self.step, sums.tile
         unfinished = self.slabs.count - (self.schedule.splits == 1)
         for _ in step.inside([(slab - unfinished, 1)]) if self.schedule.prefetch_result else ():
             self._prefetch_result(tile)
+        # A sum starts each slab from zero, so that small terms are not rounded against a large total.
+        is_afresh, later_turns = self.schedule.problem.reducer.only_adds, [(turn - 1, self.slabs.count)]
+        for _ in () if is_afresh else step.inside(later_turns):
+            sums.restore(saved)
         sums.add_terms(operands, slab, self._prefetcher(tile, place))
+        for _ in step.inside(later_turns) if is_afresh else ():
+            sums.restore(saved, join=True)
         for case, _ in step.cases(slab, [unfinished, 1]):
             if case == 0:
                 sums.save(saved)

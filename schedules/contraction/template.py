@@ -25,6 +25,8 @@ MAX_LOOP_BODY = 256
 MAX_SCRATCH = 2
 #: The fewest terms for which it can pay to carry a tile's sums from one slab to the next.
 MIN_SLAB = 8
+#: An accumulator that adds many more terms than this drifts, so a longer sum is added up slab by slab.
+LONGEST_CHAIN = 4096
 #: The default weighs the blockings of this many of the best tiles.
 FINALISTS = 6
 _COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384)
@@ -123,7 +125,9 @@ class ContractionTemplate(Template):
         streams = problem.open[schedule.streamed] or streamed.is_contiguous(
             problem.depth[-1] if schedule.feed == "dot" else schedule.vector_axis
         )
-        slabs = min(schedule.slabs, ceil_div(problem.steps, MIN_SLAB), _COUNTS[-1])
+        abreast = min(self.isa.lanes, problem.depth[-1].extent) if schedule.feed == "dot" else 1
+        fewest = problem.steps // (abreast * LONGEST_CHAIN) if problem.reducer.only_adds else 1
+        slabs = min(max(schedule.slabs, fewest), ceil_div(problem.steps, MIN_SLAB), _COUNTS[-1])
         schedule = attrs.evolve(
             schedule,
             unroll=max(1, min(schedule.unroll, problem.steps, MAX_LOOP_BODY // schedule.sums)),

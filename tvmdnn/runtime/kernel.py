@@ -172,10 +172,8 @@ class Kernel:
         if type(workspace) is not Memory:
             raise InvalidArgument(f"workspace must be a tvmdnn.Memory, not a {type(workspace).__name__}")
         if "workspace" in self.desc.inputs and workspace.owner not in (None, self._owner):
-            raise InvalidArgument(
-                "workspace was written for another problem; "
-                f"pass that of the forward_training call of {self.desc}"
-            )
+            fault = "was written for another problem" if workspace.owner else "was never written"
+            raise InvalidArgument(f"workspace {fault}; pass that of the forward_training call of {self.desc}")
 
     def _run_converting(self, arrays: dict[str, Any]) -> None:
         """Say what is wrong with the arguments or, if only their layouts are, go through copies."""

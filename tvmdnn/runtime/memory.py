@@ -15,8 +15,9 @@ from tvmdnn.runtime.arrays import Array, address, aligned_bytes, array_type, as_
 class Memory:
     """A buffer in `desc`'s layout and type: zeros, or the logical `values`. `np.asarray` reads them back."""
 
-    #: If a kernel wrote this as its workspace, the `workspace_owner` of its descriptor.
-    owner: str | None = None
+    #: If a kernel wrote this as its workspace, the `workspace_owner` of its descriptor. None if the caller
+    #: wrote it, and empty if nobody has.
+    owner: str | None = ""
 
     def __init__(self, desc: MemoryDesc, values: Any = None) -> None:
         if instance(desc, "desc", MemoryDesc).is_any:
@@ -68,6 +69,7 @@ class Memory:
 
     def write(self, values: Any) -> None:
         """Replace the logical values, and zero the padding. Integers round to nearest even, and saturate."""
+        owner = values.owner if isinstance(values, Memory) else None
         try:
             values = as_numpy("values", values) if is_torch(values) else np.asarray(values)
         except ValueError as error:
@@ -85,6 +87,7 @@ class Memory:
             )
         elements = self.elements
         elements[...] = values.reshape(elements.shape)
+        self.owner = owner
 
     def permute(self, axes: Sequence[int]) -> Memory:
         return self._view(self.desc.permute(axes))
