@@ -105,6 +105,11 @@ class TestValues:
     def test_every_kind(self, desc):
         assert_agrees(desc)
 
+    @pytest.mark.parametrize("direction", ["FWD_D", "BWD_D"])
+    @pytest.mark.parametrize("line", ["--pool {} mb0ic2ih4kh2", "--bnorm {} --flags=CHR mb0ic2ih3"])
+    def test_an_empty_workspace(self, line, direction):
+        assert compare(dnn.parse(line.format(f"--dir={direction}"))) == (True, None)
+
     @pytest.mark.parametrize("tag", ["nchw", "nhwc", "nChw16c"])
     @pytest.mark.parametrize(
         "window",

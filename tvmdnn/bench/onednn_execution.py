@@ -89,7 +89,8 @@ class Prepared:
             values[...] = inputs[name]
             self._reorder(plain, self._memories[name])
         self._old = {name: self._memories[name].bytes.copy() for name in desc.updated}
-        used = {name: own for name, own in self._memories.items() if name not in _OPAQUE or own.bytes.size}
+        unused = {name for name in _OPAQUE if name not in tensors and not self._memories[name].bytes.size}
+        used = {name: own for name, own in self._memories.items() if name not in unused}
         arguments = _argument_list({numbers[name]: memory for name, memory in used.items()})
         self._execute = partial(
             library.functions.dnnl_primitive_execute, self._primitive, self._stream, *arguments

@@ -52,10 +52,11 @@ def float32(value: object, name: str) -> float:
 
 
 def choice(value: object, name: str, choices: Collection[str]) -> str:
-    if isinstance(value, str) and value.lower() in choices:
-        return value.lower()
-    near = difflib.get_close_matches(str(value).lower(), choices, n=1)
-    hint = f" (did you mean {near[0]!r}?)" if near else ""
+    spellings = {own.lower(): own for own in choices}
+    if isinstance(value, str) and value.lower() in spellings:
+        return spellings[value.lower()]
+    near = difflib.get_close_matches(str(value).lower(), spellings, n=1)
+    hint = f" (did you mean {spellings[near[0]]!r}?)" if near else ""
     raise InvalidArgument(f"unknown {name} {value!r}{hint}; choose from {', '.join(choices)}")
 
 

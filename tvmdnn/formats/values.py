@@ -60,9 +60,8 @@ def dims(text: str) -> tuple[int, ...]:
 
 def word[T](name: str, meanings: Mapping[str, T], *prefixes: str) -> Callable[[str], T]:
     """A reader of one of the words in `meanings`, in any case, and with or without one of `prefixes`."""
-    lowered = {known.lower(): meaning for known, meaning in meanings.items()}
     prefix = re.compile("|".join(f"^{own}" for own in prefixes), re.IGNORECASE)
-    return lambda text: lowered[choice(prefix.sub("", text), name, lowered)]
+    return lambda text: meanings[choice(prefix.sub("", text), name, meanings)]
 
 
 def same(*words: str) -> dict[str, str]:
