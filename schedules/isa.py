@@ -55,7 +55,7 @@ ISAS = {
 }
 ALIASES = {"avx2": "x86-64-v3", "avx512": "x86-64-v4", "neon": "aarch64"}
 
-#: Bytes in a cache line.
-LINE = 64
+#: Bytes in a cache line, and in a page.
+LINE, PAGE = 64, 4096
 #: Lanes in the narrowest vector register of every row. Shuffles are cheapest inside such a group.
 GROUP = 4

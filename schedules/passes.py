@@ -14,7 +14,7 @@ from tvmdnn.schedules import versions
 from tvmdnn.schedules.access import packed_digits
 from tvmdnn.schedules.formula import Reader
 from tvmdnn.schedules.index import Index, ceil_div
-from tvmdnn.schedules.isa import Isa
+from tvmdnn.schedules.isa import PAGE, Isa
 from tvmdnn.schedules.map import STREAM_BYTES
 from tvmdnn.schedules.nest import Nest
 from tvmdnn.schedules.stages import Packing, Passes, Stage, View
@@ -48,6 +48,9 @@ class PassesTemplate(Template):
         self.row_elements = max(math.prod(own.extent for own in nest.axes) for nest in nests) // self.rows
         self._tensors = len({own.buffer for own in nests[-1].accesses if result.variables <= own.variables})
         self._side_by_side = any(result.is_contiguous(own) and not result.blocks(own) for own in self.axes)
+        gap = min((result.distance(own) for own in nests[-1].axes if own not in self.axes), default=1)
+        #: The cache that one row claims. Elements a large power of two apart share few of its sets.
+        self._claimed_bytes = self.row_elements * math.gcd(4 * gap, PAGE)
         #: Along each, rows are taken in whole blocks of the layouts, and whole vectors of a private tensor.
         self._blocks = [
             math.lcm(
@@ -101,6 +104,7 @@ class PassesTemplate(Template):
         chunks = math.prod(ceil_div(own.extent, side) for own, side in zip(self.axes, sides, strict=True))
         # A narrow strip of a large tensor is slower to read than the whole of it.
         is_far = math.prod(sides) * self.row_elements * 4 > self.isa.l2 // 2
+        is_far |= self._side_by_side and self._claimed_bytes > 2 * self.isa.l2
         share = min(1, ceil_div(chunks, tasks) * math.prod(sides) / self.rows)
         return (self._work + rereading * is_far * (1 + self._side_by_side)) * share + launch
 

@@ -6,17 +6,18 @@ import math
 from tvmdnn.schedules.access import Access
 from tvmdnn.schedules.contraction.schedule import Schedule
 from tvmdnn.schedules.index import Variable, ceil_div, cut_box
-from tvmdnn.schedules.isa import LINE
+from tvmdnn.schedules.isa import LINE, PAGE
 from tvmdnn.schedules.stages import COORDINATES
 from tvmdnn.schedules.step import MAX_SHUFFLED_STRIDE
 from tvmdnn.schedules.template import LAUNCH_CYCLES
 from tvmdnn.schedules.tile import lies_across
 
-PAGE = 4096
 #: Pages whose addresses a core keeps at hand.
 NEAR_PAGES = 64
 #: Cycles to find a tile's addresses, and to enter and leave its loops.
 TILE_CYCLES = 30
+#: How much of the load ports' time a product can use while it keeps the multipliers busy too.
+LOAD_USE = 0.8
 #: Cycles for a vector that is transposed on its way.
 TRANSPOSE_CYCLES = 4
 #: Cycles for a vector of partial sums that passes from one core to another.
@@ -112,7 +113,8 @@ def _summing(schedule: Schedule, height: int, columns: int) -> float:
     arithmetic = problem.term.arithmetic + problem.reducer.formula.arithmetic
     updates = height * width * (1 + isa.spare_registers if problem.is_multiply_add else arithmetic)
     fetching = vectors * isa.lanes * 4 * NEAR_BYTE_CYCLES
-    busy = max(updates / isa.ports, loads / isa.ports, isa.latency / schedule.ways, fetching)
+    loading = loads / isa.ports / (1 if dot or schedule.is_streaming else LOAD_USE)
+    busy = max(updates / isa.ports, loading, isa.latency / schedule.ways, fetching)
     steps = problem.steps
     if dot:
         steps = steps // problem.depth[-1].extent * ceil_div(problem.depth[-1].extent, isa.lanes)

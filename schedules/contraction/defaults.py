@@ -52,7 +52,8 @@ def blockings(tile: Schedule, row_blocks: Iterable[int], task_counts: Iterable[i
         tile = attrs.evolve(tile, tasks=tasks)
         if tile.feed == "direct" and tile.row_tiles == 1 and cost.is_scattered(tile):
             # Read the operand along its own rows, a few at a time, instead of down one panel.
-            tile = attrs.evolve(tile, slabs=ceil_div(tile.problem.steps, STREAMS), prefetch="none")
+            lines = tile.panel_bytes // (4 * tile.panel_width)
+            tile = attrs.evolve(tile, slabs=ceil_div(lines, STREAMS), prefetch="none")
         # A slab of the rows serves several panels while it is in cache.
         panels = min(ceil_div(tile.column_tiles, tasks), MAX_PANELS)
         for blocks in sorted({min(count, tile.row_tiles) for count in row_blocks}):
@@ -73,6 +74,7 @@ def _unroll(tile: Schedule) -> int:
     """Enough to hide the loop's own instructions. LLVM spills when it overlaps terms of a very full tile."""
     isa, depth, sums = tile.problem.isa, tile.problem.depth, tile.sums
     is_full = tile.registers >= isa.registers - isa.registers // 32
+    is_full |= tile.width == 1 and isa.registers * 3 // 4 < sums < 24
     if depth and depth[-1].extent <= SHORT_AXIS and (not is_full or isa.registers > 16):
         return depth[-1].extent
     return 1 if is_full or sums >= 24 else 2 if sums >= 12 else 4
